@@ -5,8 +5,20 @@ from random import Random
 
 from indexer.sample.canvas import RGB, Pen, arc, painter, rectangle, shade
 from indexer.sample.objects import (
-    ASPHALT, CONCRETE, GRASSES, LEAVES, PAINTS, ROOFS, SOILS, WHITE, airplane, building, grove, house, tree,
-)  # fmt: skip
+    ASPHALT,
+    CONCRETE,
+    GRASSES,
+    LEAVES,
+    PAINTS,
+    ROOFS,
+    SOILS,
+    WHITE,
+    airplane,
+    building,
+    grove,
+    house,
+    tree,
+)
 from indexer.sample.waters import band, meander
 from indexer.sample.words import are, by_colour, count
 
@@ -32,8 +44,8 @@ def airport(pen: Pen, rng: Random) -> list[str]:
         pen.rect(520, 200, rng.choice(GRASSES), y=170)
     pen.rect(30, 40, shade(ASPHALT, 1.3), rng.uniform(-80, 80), -66)
     pen.rect(520, 44, ASPHALT, y=-92)
-    for x in range(-240, 240, 30):
-        pen.rect(16, 1.5, WHITE, x, -92)
+    for dash in range(-240, 240, 30):
+        pen.rect(16, 1.5, WHITE, dash, -92)
     for y, paint in ((-112, WHITE), (-72, WHITE), (-36, PAINTS["yellow"])):
         pen.rect(520, 0.5, paint, y=y)
     stands = [(gate - (gates - 1) / 2) * 64 * size for gate in range(gates)]
@@ -41,8 +53,8 @@ def airport(pen: Pen, rng: Random) -> list[str]:
         pen.line([x - 36j, x + 56j], 0.7, PAINTS["yellow"])
     pen.canvas.weather(6)
     for x in stands:
-        turn = 90 + rng.uniform(-4, 4) if terminal else rng.choice([90, 270]) + rng.uniform(-20, 20)
-        airplane(pen.at(x, 52 - 32 * size, turn, size * rng.uniform(0.85, 1)), rng, colour)
+        heading = 90 + rng.uniform(-4, 4) if terminal else rng.choice([90, 270]) + rng.uniform(-20, 20)
+        airplane(pen.at(x, 52 - 32 * size, heading, size * rng.uniform(0.85, 1)), rng, colour)
         if terminal:
             pen.at(x + 10 * size, 56, -20).rect(4, 26, (208, 208, 206), tall=3)
     if terminal:

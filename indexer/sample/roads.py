@@ -4,8 +4,18 @@ from random import Random
 
 from indexer.sample.canvas import Pen, arc, painter, shade
 from indexer.sample.objects import (
-    ASPHALT, CONCRETE, GRASSES, ROOFS, SOILS, VEHICLE_SIZES, WHITE, building, grove, house, vehicle,
-)  # fmt: skip
+    ASPHALT,
+    CONCRETE,
+    GRASSES,
+    ROOFS,
+    SOILS,
+    VEHICLE_SIZES,
+    WHITE,
+    building,
+    grove,
+    house,
+    vehicle,
+)
 from indexer.sample.words import are, by_colour, by_label, count
 
 LANE = 14
@@ -65,14 +75,16 @@ def road(pen: Pen, rng: Random) -> list[str]:
     built = rng.random() < 0.5
     for arm in arms:
         drive(arm, rng, lanes, gap, start=clear)
-        grove(arm.at(*((0, edge + 70) if layout == "highway" else (edge + 85, edge + 85))), rng,
-              *((45, 360, 110) if layout == "highway" else (22, 120, 120)))  # fmt: skip
+        if layout == "highway":
+            grove(arm.at(0, edge + 70), rng, 45, 360, 110)
+        else:
+            grove(arm.at(edge + 85, edge + 85), rng, 22, 120, 120)
         if built:
             building(arm.at(72, max(edge + 30, 62)), rng, rng.choice(list(ROOFS.values())), 60, 40)
     traffic, beside = pen.marked(*VEHICLE_SIZES), "buildings" if built else "[green |]trees"
     busy = "busy" if len(traffic) > 18 else "quiet" if len(traffic) < 7 else ""
     shape = {
-        "highway": f"a [straight|wide] [highway|road] with {count(2 * lanes, 'lane')} runs through the {land}",
+        "highway": f"a [straight|wide] [highway|road] with {count(2 * lanes, 'lane')} crosses the {land}",
         "intersection": "two roads cross at an intersection with [white |][crosswalks|zebra crossings]",
         "roundabout": "four roads meet at a roundabout with [a round lawn|trees] in the middle",
     }[layout]

@@ -5,8 +5,19 @@ from random import Random
 
 from indexer.sample.canvas import Pen, painter, rectangle, shade
 from indexer.sample.objects import (
-    CONCRETE, GRASSES, LEAVES, PAINTS, ROOFS, SOILS, VEHICLE_SIZES, WATERS, boat, building, grove, tree,
-)  # fmt: skip
+    CONCRETE,
+    GRASSES,
+    LEAVES,
+    PAINTS,
+    ROOFS,
+    SOILS,
+    VEHICLE_SIZES,
+    WATERS,
+    boat,
+    building,
+    grove,
+    tree,
+)
 from indexer.sample.roads import drive, pave
 from indexer.sample.words import are, by_colour, by_label, count
 

@@ -17,9 +17,8 @@ from indexer.sample.canvas import Canvas, Pen
 
 NUMBERS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
 LABELS = {"plane": "airplane", "boat": "ship", "pier": "harbor"}
-COUNTED = re.compile(
-    rf"\b({'|'.join(NUMBERS)}) (?:({'|'.join(objects.PAINTS)}) )?(car|truck|bus|airplane|plane|ship|boat|pier)"
-)
+NOUNS = "car|truck|bus|airplane|plane|ship|boat|pier"
+COUNTED = re.compile(rf"\b({'|'.join(NUMBERS)}) (?:({'|'.join(objects.PAINTS)}) )?({NOUNS})")
 
 
 @pytest.mark.parametrize("kind", KINDS)
