@@ -1,0 +1,15 @@
+"""All that runs offline over a dataset folder: readers, the build, training, evaluation and annotation."""
+
+from typing import TYPE_CHECKING
+
+from retrieval.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from indexer.building.build import build
+    from indexer.evaluation.evaluate import evaluate
+    from indexer.training.train import train
+
+__all__ = ["build", "evaluate", "train"]
+__getattr__ = lazy_exports(
+    {"build": "indexer.building.build", "evaluate": "indexer.evaluation.evaluate", "train": "indexer.training.train"}
+)

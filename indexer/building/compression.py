@@ -1,0 +1,81 @@
+"""Making a segment's compressed FAISS index, and tuning it on queries like the real ones."""
+
+import math
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+
+from retrieval.files import replacing
+from retrieval.search.compressed import FIRST_HITS, CompressedIndex
+from retrieval.search.scan import BLOCK, ROUNDING, widen
+
+TUNED_RECALL = 0.985
+"""At 10. It is above the promised 0.95, since users' queries are not the ones tuned on."""
+KEPT_VARIANCE = 0.98
+POINTS_A_LIST = 40
+RESCORING_COST = 300
+"""Scoring one candidate exactly takes about as long as scanning this many codes."""
+
+
+def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex, float]:
+    """The cheapest settings that reach the tuned recall, and the recall that they gave."""
+    index = _trained(vectors)
+    for start in range(0, len(vectors), 16 * BLOCK):
+        index.add(widen(vectors[start : start + 16 * BLOCK]))
+    lists, tenth_best = faiss.extract_index_ivf(index).nlist, _tenth_best(vectors, queries)
+    # The last short list is so long that the search is exact, so some setting always passes.
+    settings = product(_doublings(2, lists), _doublings(2 * FIRST_HITS, len(vectors)))
+    for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
+        compressed = CompressedIndex(index, nprobe, shortlist)
+        found = zip(compressed.candidates(queries, FIRST_HITS, None, 1), queries, tenth_best, strict=True)
+        hits = [10 if rows is None else (widen(vectors[rows]) @ query >= bar - ROUNDING).sum() for rows, query, bar in found]
+        recall = float(np.minimum(hits, 10).mean() / 10)
+        if recall >= TUNED_RECALL:
+            break
+    return compressed, recall
+
+
+def write_index(compressed: CompressedIndex, path: Path) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:  # FAISS cannot open every path itself.
+        file.write(faiss.serialize_index(compressed.index).data)
+
+
+def _trained(vectors: np.ndarray) -> Any:
+    """A projection onto the directions that matter, inverted lists, and 4-bit codes of the residuals."""
+    lists = 2 ** round(math.log2(len(vectors)) / 2)
+    rows = np.random.default_rng(0).choice(len(vectors), min(len(vectors), POINTS_A_LIST * lists), replace=False)
+    sample = widen(vectors[np.sort(rows)])
+    projection = _projection(sample)
+    transform = faiss.LinearTransform(sample.shape[1], len(projection), False)
+    faiss.copy_array_to_vector(projection.ravel(), transform.A)
+    transform.is_trained = True
+    codes = faiss.index_factory(len(projection), f"IVF{lists},PQ{len(projection) // 2}x4fsr", faiss.METRIC_INNER_PRODUCT)
+    faiss.extract_index_ivf(codes).cp.min_points_per_centroid = 1  # Only silences advice on small sets.
+    index = faiss.IndexPreTransform(transform, codes)
+    index.train(sample)
+    return index
+
+
+def _projection(sample: np.ndarray) -> np.ndarray:
+    """[rank, D]. It is not centred, which would change inner products, and is turned to spread variance evenly."""
+    energies, directions = np.linalg.eigh((sample.T @ sample).astype(np.float64))
+    rest = energies[::-1][1:]  # The first direction is the mean, which tells rows apart little.
+    needed = 2 + int(np.searchsorted(rest.cumsum(), KEPT_VARIANCE * rest.sum()))
+    rank = min(32 * math.ceil(needed / 32), len(energies) // 2 * 2)
+    turn, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(rank, rank)))
+    return np.asarray(turn @ directions[:, ::-1][:, :rank].T, np.float32)
+
+
+def _tenth_best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    best = np.full((len(queries), 10), -np.inf, np.float32)
+    for start in range(0, len(vectors), 8 * BLOCK):
+        scores = np.hstack([best, queries @ widen(vectors[start : start + 8 * BLOCK]).T])
+        best = np.partition(scores, -10, axis=1)[:, -10:]
+    return np.asarray(best.min(1))
+
+
+def _doublings(first: int, last: int) -> list[int]:
+    return [min(last, first << step) for step in range(math.ceil(math.log2(max(1, last / first))) + 1)]

@@ -1,0 +1,114 @@
+"""From files to image vectors. Nothing here touches the collection, so a job can run on any worker."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from indexer.building.options import BuildOptions
+from indexer.building.survey import TILES_A_PART, Survey
+from indexer.building.tiling import is_empty, tiles
+from indexer.parallel import in_order
+from retrieval.errors import ImageError
+from retrieval.files import checksum
+from retrieval.imagery.georeference import Footprint
+from retrieval.imagery.opening import open_picture
+from retrieval.imagery.picture import Box
+from retrieval.imagery.video import frames, is_video
+from retrieval.models.protocol import SceneEncoder
+
+LARGEST_DIGESTED = 64 * 2**20
+FEWEST_VIEWS_A_JOB = 32
+
+
+class View(NamedTuple):
+    """What one vector shows."""
+
+    box: Box | None = None
+    footprint: Footprint | None = None
+    time: float | None = None
+
+
+@dataclass
+class Part:
+    file: Survey
+    number: int
+    views: list[View] = field(default_factory=list)
+    vectors: np.ndarray = field(default_factory=lambda: np.empty(0))
+    digest: str | None = None
+    error: str | None = None
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self.file.parts - 1
+
+    @property
+    def planned_views(self) -> int:
+        return self.file.views - self.number * TILES_A_PART if self.is_last else TILES_A_PART
+
+
+@dataclass(frozen=True)
+class Encoder:
+    model: SceneEncoder
+    root: Path
+    options: BuildOptions
+
+    def encode(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Fill each part with its views and vectors, or its error. One thread decodes while another encodes."""
+        for job in in_order(self.encode_job, jobs(parts, max(FEWEST_VIEWS_A_JOB, self.model.batch_size))):
+            yield from job
+
+    def encode_job(self, job: Sequence[Part]) -> Sequence[Part]:
+        pixels = (view for part in job for view in self._read(part))
+        batches = [np.empty((0, self.model.dimension), np.float32)]
+        while batch := list(islice(pixels, self.model.batch_size)):
+            batches.append(self.model.embed_images(np.stack(batch)))
+        ends = np.cumsum([len(part.views) for part in job])
+        for part, vectors in zip(job, np.split(np.concatenate(batches), ends), strict=False):
+            part.vectors = vectors
+        return job
+
+    def _read(self, part: Part) -> Iterator[np.ndarray]:
+        try:
+            if part.is_last:  # Before the pixels, so that a file edited meanwhile is read again next time.
+                part.digest = digest_of(self.root / part.file.path)
+            for view, pixels in self._views(part):
+                part.views.append(view)
+                yield pixels[..., :3]
+        except ImageError as error:
+            part.error = error.reason
+
+    def _views(self, part: Part) -> Iterator[tuple[View, np.ndarray]]:
+        file, path = part.file, self.root / part.file.path
+        if is_video(file.path):
+            for time, frame in frames(path, self.options.every):
+                yield View(time=time), self.model.view(frame, None)
+            return
+        first = part.number * TILES_A_PART
+        with open_picture(path, self.options.bands) as picture:
+            place = picture.georeference
+            for box in islice(tiles(file.width, file.height, file.sides), first, first + part.planned_views):
+                if not is_empty(pixels := self.model.view(picture, box), tile=box is not None):
+                    yield View(box, place and place.footprint(box or picture.box)), pixels
+
+
+def jobs(parts: Iterable[Part], fewest_views: int) -> Iterator[list[Part]]:
+    job, views = [], 0
+    for part in parts:
+        job.append(part)
+        if (views := views + part.planned_views) >= fewest_views:
+            yield job
+            job, views = [], 0
+    if job:
+        yield job
+
+
+def digest_of(path: Path) -> str | None:
+    """A file's checksum, by which a copy or a touched file is known as unchanged. None if it is too large."""
+    try:
+        return checksum(path) if path.stat().st_size <= LARGEST_DIGESTED else None
+    except OSError:
+        return None

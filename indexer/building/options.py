@@ -1,0 +1,69 @@
+"""How a collection is built. The options are stored with it, and a rerun inherits them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from indexer.building.tiling import DEFAULT_SIDE, parse_tile
+from indexer.datasets.captions.discovery import NO_CAPTIONS
+from indexer.datasets.classes import read_classes
+from indexer.datasets.text import normal_split
+from retrieval.errors import CollectionError, DatasetError
+
+FIXED = ("tile", "bands", "every")
+"""These decide what each vector shows, so one collection has one choice of them."""
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    split: str | None = None
+    captions: str | None = None
+    tile: list[str] = field(default_factory=lambda: [str(DEFAULT_SIDE)])
+    bands: list[int] | None = None
+    every: float = 1.0
+    regions: bool = False
+    own_boxes: bool = False
+    classes: dict[str, str | None] = field(default_factory=dict)
+
+    def updated(self, root: Path, fixed: bool, **given: Any) -> "BuildOptions":
+        """With each option that is not None read from what the user typed."""
+        readers = {
+            "split": lambda split: None if split == "all" else normal_split(split),
+            "captions": lambda file: _caption_file(file, root),
+            "tile": parse_tile,
+            "bands": _parse_bands,
+            "every": _parse_every,
+            "classes": read_classes,
+        }
+        changes = {name: readers.get(name, bool)(value) for name, value in given.items() if value is not None}
+        for name in FIXED if fixed else ():
+            if changes.get(name, old := getattr(self, name)) != old:
+                was = ",".join(map(str, old)) if isinstance(old, list) else old or "unset"
+                raise CollectionError(
+                    f"This collection was built with --{name} {was}. "
+                    f"Leave out --{name} to keep that, or index into a new collection with another -o."
+                )
+        return replace(self, **changes)
+
+
+def _parse_bands(given: str | Sequence[int]) -> list[int]:
+    parts = [str(part).strip() for part in (given.split(",") if isinstance(given, str) else given)]
+    if len(parts) not in (1, 3) or not all(part.isdecimal() and int(part) > 0 for part in parts):
+        raise DatasetError(f"--bands takes one band or three, counting from 1, as in 4,3,2; not {given!r}.")
+    return [int(part) for part in parts]
+
+
+def _parse_every(seconds: float) -> float:
+    if not (math.isfinite(seconds) and seconds >= 0.001):
+        raise DatasetError(f"--every takes a number of seconds, 0.001 or more; not {seconds}.")
+    return float(seconds)
+
+
+def _caption_file(given: str | Path, root: Path) -> str | None:
+    """Relative to the folder when it lies inside, so that the two can move together."""
+    if str(given) in (NO_CAPTIONS, "auto"):
+        return None if given == "auto" else NO_CAPTIONS
+    path, root = (Path(given) if Path(given).exists() else root / given).resolve(), root.resolve()
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

@@ -1,0 +1,86 @@
+"""Listing a dataset folder."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from retrieval.errors import DatasetError, ImageError
+from retrieval.imagery.opening import SUFFIXES
+from retrieval.imagery.products import group_products
+from retrieval.imagery.video import VIDEO_SUFFIXES
+from retrieval.imagery.vrt import sources_of
+from retrieval.store.layout import CATALOG
+
+INDEXED_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
+ANNOTATION_SUFFIXES = frozenset({".json", ".jsonl", ".csv", ".tsv", ".txt", ".xml", ".mat", ".yaml", ".yml", ".names"})
+CLUTTER = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
+
+
+@dataclass
+class Listing:
+    """Paths are relative to `root`, with forward slashes, and sorted."""
+
+    root: Path
+    images: dict[str, str] = field(default_factory=dict)
+    """Each image, with a stamp that changes when its content does."""
+    annotations: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Each file or subfolder that could not be looked at, with the reason."""
+
+    def ending(self, *endings: str) -> list[str]:
+        return [path for path in self.annotations if path.lower().endswith(endings)]
+
+
+def walk(root: Path) -> Listing:
+    if not root.is_dir():
+        raise DatasetError(f"{root} is not a folder." if root.exists() else f"{root}: no such folder.")
+    listing, seen = Listing(root), set[tuple[int, int]]()
+    folders, links = [""], list[str]()
+    while folders or links:
+        # Links wait, so that a folder is listed under its own name and not under an alias.
+        folder = folders.pop() if folders else links.pop(0)
+        try:
+            status = (root / folder).stat()
+            if (status.st_dev, status.st_ino) not in seen and not (root / folder / CATALOG).exists():
+                seen.add((status.st_dev, status.st_ino))
+                with os.scandir(root / folder) as entries:
+                    for entry in entries:
+                        if _list(entry, folder, listing):
+                            (links if entry.is_symlink() else folders).append(f"{folder}{entry.name}/")
+                links.sort()
+        except OSError as error:
+            listing.unreadable[folder] = _reason(error)
+    for red, others in group_products(listing.images).items():
+        listing.images[red] += "".join(f" {listing.images.pop(path)}" for path in others)
+    listing.images = dict(sorted(listing.images.items()))
+    listing.annotations.sort()
+    return listing
+
+
+def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
+    """Add a file to the listing; return whether the entry is a folder to look into instead."""
+    if entry.name.startswith(".") or entry.name in CLUTTER:
+        return False
+    path, suffix = folder + entry.name, os.path.splitext(entry.name)[1].lower()
+    printable = path.encode(errors="replace").decode()
+    try:
+        if printable != path:
+            listing.unreadable[printable] = "its name is not valid UTF-8"
+        elif entry.is_dir():
+            return True
+        elif suffix in ANNOTATION_SUFFIXES and entry.is_file():
+            listing.annotations.append(path)
+        elif suffix in INDEXED_SUFFIXES or entry.is_symlink():
+            status = entry.stat()  # Raises for a link to a disk that is not mounted.
+            if suffix in INDEXED_SUFFIXES and entry.is_file():
+                parts = [part.stat() for part in sources_of(Path(entry))] if suffix == ".vrt" else []
+                listing.images[path] = " ".join(f"{part.st_size}:{part.st_mtime_ns}" for part in (status, *parts))
+    except ImageError as error:
+        listing.unreadable[path] = error.reason
+    except OSError as error:
+        listing.unreadable[path] = _reason(error)
+    return False
+
+
+def _reason(error: OSError) -> str:
+    return (error.strerror or "cannot be read").lower()

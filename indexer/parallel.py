@@ -1,0 +1,28 @@
+"""Spreading work over this machine's cores."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_order(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """Like `map`, with a thread to a core and only a few jobs ahead. Decoders and encoders release the GIL."""
+    pool, running = ThreadPoolExecutor(cores()), deque[Future[Result]]()
+    try:
+        for job in jobs:
+            running.append(pool.submit(work, job))
+            if len(running) > 2 * cores():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

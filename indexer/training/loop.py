@@ -1,0 +1,126 @@
+"""The training loop that every model shares: seeded, resumable, and keeping its best epoch on val."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from indexer.training.checkpoint import Checkpoint
+from retrieval.errors import ModelError
+from retrieval.terminal import log, progress
+
+SECONDS_BETWEEN_CHECKPOINTS = 120
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    rate: float
+    trunk_rate: float
+    weight_decay: float
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    decay: Literal["cosine", "steps"] = "cosine"
+    warm_up: float = 0.05
+    """As a share of all steps."""
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        rising = min(1, (step + 1) / max(1, self.warm_up * steps))
+        if self.decay == "steps":
+            return rising * float(0.7 ** (step * self.epochs // steps // 20))
+        return rising * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+class Task(Protocol):
+    """What is to be learnt. All its randomness comes from torch's generator, which the loop seeds."""
+
+    network: nn.Module
+    trunk: nn.Module
+    """The pretrained part of the network, which learns at its own rate."""
+    metric: str
+
+    def __len__(self) -> int:
+        """The number of examples in an epoch."""
+
+    def loss(self, examples: Tensor) -> Tensor: ...
+
+    def validate(self) -> float:
+        """The score on val; higher is better."""
+
+
+def checkpoint_path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.checkpoint")
+
+
+def fit(task: Task, schedule: Schedule, seed: int, output: Path, settings: str) -> list[float]:
+    """Train, leave the best epoch's weights in the network, and return each epoch's score on val."""
+    optimiser = _optimiser(task, schedule)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    state = Checkpoint(checkpoint_path(output), settings, task.network, optimiser)
+    batches = math.ceil(len(task) / schedule.batch_size)
+    steps = batches * schedule.epochs
+    if state.path.exists():
+        state.restore()
+        log.info("Resuming at step %d of %d.", state.step, steps)
+    saved, losses = time.monotonic(), []
+    with progress("Training", steps, state.step) as advance:
+        while state.step < steps:
+            epoch, batch = divmod(state.step, batches)
+            order = np.random.default_rng([seed, epoch]).permutation(len(task))
+            # Seeded by step, so that a resumed run draws what an unbroken one would.
+            torch.manual_seed(int(np.random.default_rng([seed, epoch, batch]).integers(2**62)))
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * schedule.rate_factor(state.step, steps)
+            losses.append(_step(task, optimiser, torch.from_numpy(np.array_split(order, batches)[batch])))
+            state.step += 1
+            advance(1)
+            if batch + 1 == batches:
+                score = _validate(task, state)
+                log.info("Epoch %d of %d: loss %.3f, val %s %.2f", epoch + 1, schedule.epochs, np.mean(losses), task.metric, score)
+                losses.clear()
+            if batch + 1 == batches or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+                state.save()
+                saved = time.monotonic()
+    task.network.load_state_dict(state.best)
+    task.network.eval()
+    return state.scores
+
+
+def _step(task: Task, optimiser: torch.optim.Optimizer, examples: Tensor) -> float:
+    task.network.train()
+    loss = task.loss(examples)
+    if not loss.isfinite():
+        raise ModelError("Training diverged: the loss is not a number. Try a lower --rate.")
+    optimiser.zero_grad()
+    torch.autograd.backward(loss)
+    nn.utils.clip_grad_norm_(task.network.parameters(), 5)
+    optimiser.step()
+    return loss.item()
+
+
+def _validate(task: Task, state: Checkpoint) -> float:
+    task.network.eval()
+    with torch.no_grad():
+        score = task.validate()
+    if score >= max(state.scores, default=score):
+        state.best = {name: value.to("cpu", copy=True) for name, value in task.network.state_dict().items()}
+    state.scores.append(score)
+    return score
+
+
+def _optimiser(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
+    trunk = set(task.trunk.parameters())
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter in task.network.parameters():
+        if parameter.requires_grad:
+            rate = schedule.trunk_rate if parameter in trunk else schedule.rate
+            groups.setdefault((rate, schedule.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    settings = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+    if schedule.optimiser == "sgd":
+        return torch.optim.SGD(settings, momentum=0.9)
+    return torch.optim.AdamW(settings, fused=True)

@@ -1,0 +1,38 @@
+"""The settings of a training run, whatever the model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from indexer.training.loop import Schedule
+
+FINE_TUNING_RATE = 1 / 3
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    recipe: str = "default"
+    start: str | None = None
+    """The model to fine-tune."""
+    captions: str | Path | None = None
+    classes: str | Path | None = None
+    """For regions: the classes to learn, as a file of `name: description` lines or a list with commas."""
+    text_backbone: str | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    rate: float | None = None
+    image_size: int | None = None
+    without: tuple[str, ...] = ()
+    """Parts of the network to leave out, for ablations."""
+    pretrained: bool = True
+    seed: int = 0
+    device: str = "auto"
+
+    def adjust(self, schedule: Schedule) -> Schedule:
+        factor = self.rate / schedule.rate if self.rate else FINE_TUNING_RATE if self.start else 1
+        return replace(
+            schedule,
+            epochs=self.epochs or schedule.epochs,
+            batch_size=self.batch_size or schedule.batch_size,
+            rate=schedule.rate * factor,
+            trunk_rate=schedule.trunk_rate * factor,
+        )

@@ -1,0 +1,119 @@
+"""From folders with object boxes to a region model file."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from indexer.datasets.boxes.discovery import BoxSet, find_boxes
+from indexer.datasets.boxes.record import Boxes
+from indexer.datasets.classes import read_classes
+from indexer.datasets.walk import walk
+from indexer.evaluation.detection import average_precision, run_trials
+from indexer.training.examples import cut_train_and_val, digest
+from indexer.training.loop import fit
+from indexer.training.options import TrainingOptions
+from indexer.training.region.crops import Annotated
+from indexer.training.region.recipes import RECIPES
+from indexer.training.region.task import RegionTask
+from indexer.training.region.wordings import ObjectClass, Wordings
+from retrieval.errors import DatasetError, ImageError, ModelError
+from retrieval.imagery.opening import open_picture
+from retrieval.models.archive import Archive, pack, write_archive
+from retrieval.models.device import choose_device
+from retrieval.models.region.config import RegionConfig
+from retrieval.models.region.model import RegionModel
+from retrieval.models.region.network import RegionNetwork
+from retrieval.models.region.text import TextBackbone
+from retrieval.models.resnet import load_imagenet
+from retrieval.terminal import counted, log
+
+ABLATIONS = {"tdfc": "tdfc", "ffc": "ffc", "deformable": "deformable", "filter-pool": "filter_pool"}
+OVERHEAD_LAYOUTS = ("DOTA", "NWPU VHR-10")
+
+
+def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, start: Archive | None) -> float:
+    """Train, write the model, and return its score on val."""
+    device, recipe = choose_device(options.device), RECIPES[options.recipe]
+    sets = {folder: find_boxes(walk(folder)) for folder in folders}
+    classes = _classes(list(sets.values()), options, start)
+    examples, vals = _examples(sets, classes)
+    config = _config(RegionConfig(**start.about["config"]) if start else recipe.config, options)
+    backbone = TextBackbone(config)
+    config = replace(config, text_width=backbone.width)
+    recipe = replace(recipe, config=config, schedule=options.adjust(recipe.schedule), crop_size=options.image_size or recipe.crop_size)
+
+    torch.manual_seed(options.seed)
+    network = RegionNetwork(config)
+    if start:
+        start.fill(network)
+    elif options.pretrained:
+        load_imagenet(network.pyramid.trunk, config.trunk)
+    model = RegionModel(config, network, {kind.name: kind.description for kind in classes})
+    model.backbone = backbone
+
+    def validate() -> float:
+        """Each folder's mAP50 on its own val split and classes, averaged."""
+        scores = [_score(model, val) for val in vals]
+        return float(np.mean(scores))
+
+    task = RegionTask(network, recipe, examples, Wordings(classes, backbone), validate, device)
+    log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
+    settings = digest(recipe, options.seed, options.start, options.pretrained, classes, [e.boxes.tolist() for e in examples])
+    scores = fit(task, recipe.schedule, options.seed, output, settings)
+
+    training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
+    about = {"kind": "region", "config": asdict(config), "classes": model.classes, "training": training}
+    write_archive(output, about, pack(network))
+    return max(scores)
+
+
+def _score(model: RegionModel, val: dict[Path, Boxes]) -> float:
+    present = {label for boxes in val.values() for label in boxes.labels}
+    classes = {name: text for name, text in model.classes.items() if name in present} or model.classes
+    scores = average_precision(model, run_trials(model, val), classes)
+    log.debug("val %s", scores)
+    return float(scores["mAP50"])
+
+
+def _config(config: RegionConfig, options: TrainingOptions) -> RegionConfig:
+    if options.start and (options.without or options.text_backbone):
+        raise ModelError("--without and --text-backbone shape a new model, so they cannot go with --from.")
+    if unknown := set(options.without) - set(ABLATIONS):
+        raise ModelError(f"--without takes {', '.join(ABLATIONS)} for regions; not {unknown.pop()!r}.")
+    if options.text_backbone:
+        config = replace(config, text_backbone=options.text_backbone, text_revision=None)
+    return RegionConfig(**(asdict(config) | {ABLATIONS[part]: False for part in options.without}))
+
+
+def _classes(sets: Sequence[BoxSet], options: TrainingOptions, start: Archive | None) -> list[ObjectClass]:
+    annotated = dict.fromkeys(name for boxes in sets for name in boxes.classes)
+    wanted = read_classes(options.classes) if options.classes else annotated
+    old: dict[str, str] = start.about["classes"] if start else {}
+    if absent := [name for name in wanted if name not in annotated and name not in old]:
+        raise DatasetError(f"No box is labelled {absent[0]!r}. The labels are {', '.join(annotated)}.")
+    return [ObjectClass.named(name, wanted.get(name) or old.get(name)) for name in {**old, **wanted}]
+
+
+def _examples(sets: dict[Path, BoxSet], classes: list[ObjectClass]) -> tuple[list[Annotated], list[dict[Path, Boxes]]]:
+    names, examples, vals = [kind.name for kind in classes], [], []
+    for root, found in sets.items():
+        overhead = found.layout in OVERHEAD_LAYOUTS or any(ObjectClass.named(name).overhead for name in found.classes)
+        train, val = cut_train_and_val(root, {path: boxes.split for path, boxes in found.images.items()})
+        vals.append({root / path: found.images[path].only(names) for path in val})
+        for path in train:
+            boxes = found.images[path].only(names)
+            try:
+                with open_picture(root / path) as picture:
+                    picture.preview(None, 64)  # Damage should show now, and not hours into the run.
+                    corners = boxes.in_pixels(picture.width, picture.height)
+            except ImageError as error:
+                log.warning("Skipped %s", error)
+                continue
+            kinds = np.array([names.index(label) for label in boxes.labels], np.int64)
+            examples.append(Annotated(root / path, corners, kinds, np.reshape(boxes.ignored, (-1, 4)), overhead))
+    if not any(len(example.boxes) for example in examples):
+        raise DatasetError("The training images hold no object of the chosen classes.")
+    return examples, vals

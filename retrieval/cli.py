@@ -1,0 +1,54 @@
+"""The `skyseek` command. Each package adds its own commands through entry points, and imports lazily within them."""
+
+import logging
+import os
+import sys
+from importlib.metadata import distribution
+from typing import Any
+
+import click
+
+from retrieval.errors import SkyseekError
+from retrieval.terminal import log, printable
+
+ENTRY_POINTS = "skyseek.commands"
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(distribution("skyseek").entry_points.select(group=ENTRY_POINTS).names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        entries = distribution("skyseek").entry_points.select(group=ENTRY_POINTS, name=cmd_name)
+        return next((entry.load() for entry in entries), None)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on it.
+        except (SkyseekError, OSError) as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr)  # Looked up now: a progress bar swaps it.
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="skyseek")
+@click.option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors.")
+@click.pass_context
+def main(context: click.Context, quiet: bool) -> None:
+    """Search satellite and traffic imagery by typing what you want to see."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.addHandler(notices := Notices())
+    context.call_on_close(lambda: log.removeHandler(notices))
+
+
+device_option = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run. [default: a card if any]"
+)

@@ -1,0 +1,38 @@
+"""`skyseek info`."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from retrieval.errors import CollectionError
+from retrieval.terminal import counted, log, print_table, printable
+
+
+@click.command()
+@click.argument("collection", type=click.Path(path_type=Path))
+@click.option("--check", is_flag=True, help="Verify checksums, and that rows and vectors agree.")
+@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def info(collection: Path, check: bool, form: str) -> None:
+    """Say what a collection holds, and which files it skipped."""
+    from retrieval.store.catalog import Catalog
+    from retrieval.store.health import problems, summary
+
+    with closing(Catalog(collection)) as catalog, catalog.explaining():
+        catalog.db.execute("BEGIN")
+        facts = summary(catalog) | ({"problems": problems(catalog)} if check else {})
+    if form == "json":
+        click.echo(json.dumps(facts, ensure_ascii=False))
+    else:
+        for name, value in (facts | facts["options"] | {"regions": facts["regions"], "captions": facts["captions"]}).items():
+            if name not in ("skipped", "options", "problems") and (value or name in ("files", "images")):
+                shown = ", ".join(map(str, value)) if isinstance(value, list | dict) else value
+                click.echo(printable(f"{name.replace('_', ' '):<14}{shown}"))
+        if facts["skipped"]:
+            click.echo()
+            print_table(("skipped", "reason"), [entry.values() for entry in facts["skipped"]])
+    if found := facts.get("problems"):
+        raise CollectionError(f"{counted(len(found), 'problem')}: {'; '.join(found)}. Run `skyseek index` again to mend it.")
+    if check:
+        log.info("All checksums match, and rows and vectors agree.")

@@ -1,0 +1,83 @@
+"""Between a file's pixels and degrees on the Earth."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+Bounds = tuple[float, float, float, float]
+"""West, south, east, north in degrees. West exceeds east across the antimeridian, as in GeoJSON."""
+
+Corners = tuple[tuple[float, float], ...]
+"""Longitude and latitude of a box's top left, bottom left, bottom right and top right corners."""
+
+EARTH_RADIUS = 6_371_008.8
+POINTS_A_SIDE = 8
+
+
+@dataclass(frozen=True)
+class Footprint:
+    bounds: Bounds
+    corners: Corners
+
+
+@dataclass(frozen=True)
+class Georeference:
+    crs: str
+    transform: tuple[float, ...]
+
+    def footprint(self, box: tuple[float, float, float, float]) -> Footprint | None:
+        """Where a pixel box lies, or None if some of its outline is off the Earth."""
+        x0, y0, x1, y1 = box
+        # Points along the sides, since a straight side is a curve in degrees.
+        places, turns = np.arange(4 * POINTS_A_SIDE + 1) / POINTS_A_SIDE, np.arange(5)
+        outline = self.to_degrees(
+            np.interp(places, turns, [x0, x0, x1, x1, x0]), np.interp(places, turns, [y0, y1, y1, y0, y0])
+        )
+        if outline is None:
+            return None
+        longitudes, latitudes = np.unwrap(outline[0], period=360), outline[1]
+        west, south, east, north = longitudes.min(), latitudes.min(), longitudes.max(), latitudes.max()
+        if abs(longitudes[-1] - longitudes[0]) > 180:  # The outline circles a pole.
+            south, north = (south, 90) if north > -south else (-90, north)
+        if east - west > 360 - 1e-6:
+            west, east = -180, 180
+        bounds = (_wrap(west), float(south), -_wrap(-east), float(north))
+        corners = np.stack([longitudes + bounds[0] - west, latitudes], axis=1)[:-1:POINTS_A_SIDE]
+        return Footprint(bounds, tuple(map(tuple, corners.tolist())))
+
+    def metres_per_pixel(self, x: float, y: float) -> float | None:
+        """Measured on the ground at a pixel, since a projection's own metres may be stretched."""
+        points = self.to_degrees(np.array([x, x + 1, x]), np.array([y, y, y + 1]))
+        if points is None:
+            return None
+        longitudes, latitudes = np.radians(np.unwrap(points[0], period=360)), np.radians(points[1])
+        east, north = (longitudes[1:] - longitudes[0]) * math.cos(latitudes[0]), latitudes[1:] - latitudes[0]
+        return EARTH_RADIUS * math.sqrt(abs(east[0] * north[1] - east[1] * north[0])) or None
+
+    def to_degrees(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+        """Longitudes and latitudes [2, N], or None if a point is off the Earth."""
+        from rasterio._err import CPLE_BaseError
+        from rasterio.warp import transform
+
+        a, b, c, d, e, f = self.transform
+        try:
+            points = np.array(
+                transform(_parsed(self.crs), _parsed("EPSG:4326"), a * columns + b * rows + c, d * columns + e * rows + f)
+            )
+        except CPLE_BaseError:
+            return None
+        return points if np.isfinite(points).all() and np.abs(points[1]).max() <= 90 + 1e-6 else None
+
+
+@lru_cache(maxsize=256)
+def _parsed(crs: str) -> Any:
+    from rasterio.crs import CRS
+
+    return CRS.from_user_input(crs)
+
+
+def _wrap(longitude: float) -> float:
+    return float(longitude if -180 <= longitude < 180 else (longitude + 180) % 360 - 180)

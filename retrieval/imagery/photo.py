@@ -1,0 +1,72 @@
+"""JPEG, PNG, WebP and BMP, read by Pillow as a viewer shows them."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+
+from PIL import ExifTags, Image, ImageOps
+
+from retrieval.errors import ImageError
+from retrieval.imagery.picture import Box, Picture, Size
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
+SIDEWAYS = (5, 6, 7, 8)
+
+Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below real aerial photos; `Photo` is given ours.
+
+
+class Photo(Picture):
+    def __init__(self, source: Path | bytes, name: str, max_pixels: int) -> None:
+        self._source, self._name = source, name
+        with self._opened() as image:
+            if image.width * image.height > max_pixels:
+                reason = f"{image.width:,} × {image.height:,} pixels is over the limit of {max_pixels:,}"
+                raise ImageError(name, reason)
+            # Without this test, Pillow decodes a whole PNG to look for EXIF after the pixels.
+            exif = image.getexif() if "exif" in image.info else Image.Exif()
+            self._orientation = exif.get(ExifTags.Base.Orientation, 1)
+            self.width, self.height = image.size[::-1] if self._orientation in SIDEWAYS else image.size
+            self.acquired = _date_taken(exif)
+
+    def read(self, box: Box | None, size: Size) -> Image.Image:
+        if box is None or box == self.box:
+            return self._decoded(at_least=max(size)).resize(size, Image.Resampling.BILINEAR)
+        return self._whole.crop(box).resize(size, Image.Resampling.BILINEAR)
+
+    def close(self) -> None:
+        self.__dict__.pop("_whole", None)
+
+    @cached_property
+    def _whole(self) -> Image.Image:
+        return self._decoded(at_least=max(self.width, self.height))
+
+    def _decoded(self, at_least: int) -> Image.Image:
+        with self._opened() as image:
+            image.draft("RGB", (at_least, at_least))  # A large JPEG decodes several times faster at 1/2 to 1/8.
+            image.load()
+            if self._orientation != 1:
+                ImageOps.exif_transpose(image, in_place=True)
+            if image.has_transparency_data:
+                return Image.alpha_composite(Image.new("RGBA", image.size), image.convert("RGBA"))
+            return image if image.mode == "RGB" else image.convert("RGB")
+
+    @contextmanager
+    def _opened(self) -> Iterator[Image.Image]:
+        file = io.BytesIO(self._source) if isinstance(self._source, bytes) else self._source
+        try:
+            with Image.open(file, formats=FORMATS) as image:
+                yield image
+        except Image.UnidentifiedImageError as error:
+            raise ImageError(self._name, "damaged: its header cannot be read") from error
+        except (OSError, SyntaxError, ValueError, EOFError) as error:
+            raise ImageError(self._name, f"damaged: {error}") from error
+
+
+def _date_taken(exif: Image.Exif) -> date | None:
+    with suppress(ValueError):
+        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+        return datetime.strptime(str(taken)[:10], "%Y:%m:%d").date() if taken else None
+    return None

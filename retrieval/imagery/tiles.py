@@ -1,0 +1,21 @@
+"""Covering a picture with overlapping windows."""
+
+import math
+from collections.abc import Iterator
+
+from retrieval.imagery.picture import Box
+
+
+def starts(length: int, side: int, overlap: float) -> list[int]:
+    """Evenly spread, from one edge exactly to the other, overlapping by at least `overlap` of a side."""
+    if length <= side:
+        return [0]
+    gaps = math.ceil((length - side) / max(1, side * (1 - overlap)))
+    return [round(gap * (length - side) / gaps) for gap in range(gaps + 1)]
+
+
+def cover(width: int, height: int, side: int, overlap: float) -> Iterator[Box]:
+    columns = starts(width, side, overlap)
+    for y in starts(height, side, overlap):
+        for x in columns:
+            yield x, y, min(x + side, width), min(y + side, height)

@@ -1,0 +1,34 @@
+"""Running a model file's ONNX graphs on the CPU.
+
+A graph is exported from the torch definition when the model is saved. It carries no large weights of its own,
+but borrows the file's: `graphs[name]` in the header says which tensor, 8-bit or restored, fills which slot.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
+
+from retrieval.models.archive import Archive
+
+
+def graph_key(name: str) -> str:
+    return f"graph/{name}"
+
+
+def load_graph(archive: Archive, name: str) -> Callable[[np.ndarray], np.ndarray]:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1  # Callers bring their own threads, a batch to each, which scales better.
+    if not __cpu_features__.get("AVX512VNNI"):  # Without it the fastest 8-bit sums saturate, so take slower ones.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    slots = archive.about["graphs"][name]
+    weights = [archive.stored(tensor) if packed else archive.weight(tensor) for tensor, packed in slots.values()]
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
+    if slots:
+        options.add_external_initializers(list(slots), values)
+    session = onnxruntime.InferenceSession(archive.stored(graph_key(name)).tobytes(), options, ["CPUExecutionProvider"])
+    return lambda batch: np.asarray(session.run(None, {"input": np.ascontiguousarray(batch)})[0])

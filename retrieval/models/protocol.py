@@ -1,0 +1,44 @@
+"""What the indexer and the search need of a scene model. All vectors are float32 and of unit length."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from retrieval.imagery.picture import Box, Picture
+
+
+class SceneEncoder(Protocol):
+    """Its methods may be called from several threads at once."""
+
+    dimension: int
+    batch_size: int
+
+    def view(self, picture: Picture, box: Box | None) -> np.ndarray:
+        """A part of a picture, cut and sized as this model takes it: [H, W, 3 or 4] bytes."""
+
+    def embed_images(self, pixels: np.ndarray) -> np.ndarray:
+        """Views [N, H, W, 3] to vectors [N, dimension]."""
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """[N, dimension]; all zero for a text of which the model knows no word."""
+
+    def unknown_words(self, text: str) -> dict[str, list[str]]:
+        """The words that `embed_texts` leaves out, each with near spellings."""
+
+    def heat(self, picture: Picture, box: Box | None, query: np.ndarray) -> np.ndarray:
+        """A grid over the part: how well each cell matches a query's vector."""
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32, copy=False)
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))
+
+
+def sliding_heat(model: SceneEncoder, picture: Picture, box: Box | None, query: np.ndarray, across: int = 4) -> np.ndarray:
+    """A heat map for a model that gives one vector an image: the score of each of some overlapping windows."""
+    x0, y0, x1, y1 = box or picture.box
+    xs, ys = (np.linspace(low, high, across + 2).astype(int).tolist() for low, high in ((x0, x1), (y0, y1)))
+    windows = [(xs[i], ys[j], max(xs[i + 2], xs[i] + 1), max(ys[j + 2], ys[j] + 1)) for j in range(across) for i in range(across)]
+    vectors = model.embed_images(np.stack([model.view(picture, window)[..., :3] for window in windows]))
+    return np.reshape(vectors @ query, (across, across))

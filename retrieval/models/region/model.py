@@ -1,0 +1,78 @@
+"""A region model at work: finding objects, and embedding boxes and texts."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from retrieval.imagery.picture import Picture
+from retrieval.models.archive import Archive
+from retrieval.models.region.config import RegionConfig
+from retrieval.models.region.network import RegionNetwork
+from retrieval.models.region.text import TextBackbone
+from retrieval.models.region.windows import as_batch, find_regions, zoomed, zooms
+
+LEAST_CONFIDENCE = 0.3
+CONTEXT = 96
+"""Pixels around a box that the network is shown with it."""
+
+
+class Found(NamedTuple):
+    boxes: np.ndarray
+    confidences: np.ndarray
+    vectors: np.ndarray
+
+
+class RegionModel:
+    def __init__(self, config: RegionConfig, network: RegionNetwork, classes: dict[str, str]) -> None:
+        self.config, self.network, self.classes = config, network, classes
+
+    @classmethod
+    def open(cls, archive: Archive, device: str) -> "RegionModel":
+        config = RegionConfig(**archive.about["config"])
+        network = RegionNetwork(config)
+        archive.fill(network)
+        return cls(config, network.to(device).eval(), archive.about["classes"])
+
+    @cached_property
+    def backbone(self) -> TextBackbone:
+        return TextBackbone(self.config)
+
+    @torch.no_grad()
+    def find(self, picture: Picture, least_confidence: float = LEAST_CONFIDENCE) -> Found:
+        """The objects in a picture, surest first."""
+        return Found(*(part.numpy() for part in find_regions(self.network, picture, least_confidence)))
+
+    @torch.no_grad()
+    def embed_boxes(self, picture: Picture, boxes: np.ndarray) -> np.ndarray:
+        """Vectors for given boxes [N, 4], each seen with its surroundings and at a size that the network knows."""
+        vectors, usual = np.empty((len(boxes), self.config.dimension), np.float32), zooms(picture)[0]
+        for row, box in enumerate(boxes):
+            longest = max(1, *(box[2:] - box[:2]))
+            zoom = float(np.clip(usual, 24 / longest, 160 / longest))
+            around = np.round(box + np.array([-1, -1, 1, 1]) * CONTEXT / zoom).astype(int)
+            x0, y0, x1, y1 = around.clip(0, picture.box[2:] * 2).tolist()
+            left, top, right, bottom = np.round(np.abs(around - (x0, y0, x1, y1)) * zoom).astype(int)
+            # A crop given as a query has no surroundings, so its edges stand in for them.
+            pixels = np.pad(zoomed(picture, (x0, y0, x1, y1), zoom), ((top, bottom), (left, right), (0, 0)), "edge")
+            batch = as_batch(pixels, self._device)
+            within = torch.tensor((box - np.tile(around[:2], 2))[None] * zoom, dtype=torch.float32, device=self._device)
+            vectors[row] = self.network.read(batch, self.network.maps(batch), [within]).vectors[0].cpu().numpy()
+        return vectors
+
+    @torch.no_grad()
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        tokens, mask = self.backbone(texts)
+        vectors: np.ndarray = self.network.text(tokens.to(self._device), mask.to(self._device)).cpu().numpy()
+        return vectors
+
+    def class_chances(self, vectors: np.ndarray, descriptions: np.ndarray) -> np.ndarray:
+        """[regions, classes]: each region's softmax over the descriptions' vectors."""
+        logits = torch.from_numpy(vectors @ descriptions.T) / self.config.temperature
+        return logits.softmax(1).numpy()
+
+    @property
+    def _device(self) -> torch.device:
+        return self.network.project.weight.device

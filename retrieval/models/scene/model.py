@@ -1,0 +1,64 @@
+"""A scene model at work: text and pixels in, vectors out. On the CPU it needs no torch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from retrieval.imagery.picture import Box, Picture
+from retrieval.models.archive import Archive
+from retrieval.models.graphs import load_graph
+from retrieval.models.protocol import unit
+from retrieval.models.scene.config import SceneConfig
+from retrieval.models.scene.vocabulary import Vocabulary
+
+HEAT_SIZE = 256
+TEXT_BATCH = 256
+
+
+class SceneModel:
+    def __init__(self, archive: Archive, device: str) -> None:
+        self._archive, self._device = archive, device
+        self.config = SceneConfig(**archive.about["config"])
+        self.vocabulary = Vocabulary(archive.about["words"], self.config.drop_stop_words)
+        self.dimension = self.config.dimension
+        self.batch_size = 256 if device == "cuda" else 8
+
+    def view(self, picture: Picture, box: Box | None) -> np.ndarray:
+        return np.asarray(picture.read(box, (self.config.image_size,) * 2))
+
+    def embed_images(self, pixels: np.ndarray) -> np.ndarray:
+        return unit(self._cells(pixels).mean((2, 3)))
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        encoded = {text: tuple(self.vocabulary.encode(text)) for text in dict.fromkeys(texts)}
+        # Texts of one length go together, so nothing is padded and no vector depends on its batch.
+        by_length = defaultdict(list)
+        for words in dict.fromkeys(filter(None, encoded.values())):
+            by_length[len(words)].append(words)
+        vectors: dict[tuple[int, ...], np.ndarray] = {(): np.zeros(self.dimension, np.float32)}
+        for group in by_length.values():
+            for start in range(0, len(group), TEXT_BATCH):
+                batch = group[start : start + TEXT_BATCH]
+                vectors.update(zip(batch, unit(self._sentences(np.array(batch, np.int64))), strict=True))
+        return np.array([vectors[encoded[text]] for text in texts], np.float32).reshape(-1, self.dimension)
+
+    def unknown_words(self, text: str) -> dict[str, list[str]]:
+        return self.vocabulary.unknown(text)
+
+    def heat(self, picture: Picture, box: Box | None, query: np.ndarray) -> np.ndarray:
+        cells = self._cells(picture.pixels(box, HEAT_SIZE)[None])[0]
+        return np.asarray(np.tensordot(query, cells, 1) / np.linalg.norm(cells.mean((1, 2))))
+
+    @cached_property
+    def _cells(self) -> Callable[[np.ndarray], np.ndarray]:
+        if self._device == "cuda":
+            from retrieval.models.scene.torch_runner import image_runner
+
+            return image_runner(self._archive, self._device)
+        return load_graph(self._archive, "image")
+
+    @cached_property
+    def _sentences(self) -> Callable[[np.ndarray], np.ndarray]:
+        return load_graph(self._archive, "text")

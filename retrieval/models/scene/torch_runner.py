@@ -1,0 +1,33 @@
+"""The image encoder run by torch: the path for a CUDA card."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from retrieval.models.archive import Archive
+from retrieval.models.device import fast_precision
+from retrieval.models.scene.config import SceneConfig
+from retrieval.models.scene.network import SceneNetwork
+
+
+def load_network(archive: Archive) -> SceneNetwork:
+    network = SceneNetwork(SceneConfig(**archive.about["config"]), len(archive.about["words"]))
+    archive.fill(network)
+    return network.eval()
+
+
+def image_runner(archive: Archive, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    encoder, lock = load_network(archive).image.to(device), threading.Lock()
+
+    def encode(pixels: np.ndarray) -> np.ndarray:
+        try:
+            with lock, torch.inference_mode(), fast_precision(device):
+                return np.asarray(encoder(torch.tensor(pixels, device=device)).float().cpu().numpy())
+        except torch.OutOfMemoryError:
+            if len(pixels) == 1:
+                raise
+        return np.concatenate([encode(half) for half in np.array_split(pixels, 2)])
+
+    return encode

@@ -1,0 +1,71 @@
+"""Text to the word ids that a scene model knows."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+STOP_WORDS = frozenset(Path(__file__).with_name("stop_words.txt").read_text().split())
+
+
+def split_words(text: str) -> list[str]:
+    text = text.casefold().replace("_", " ")
+    if all(word.isalnum() or word in ".,?!" for word in text.split()):
+        tokens = text.split()  # What nltk would give, without an import that outlasts the search.
+    else:
+        from nltk.tokenize import wordpunct_tokenize
+
+        tokens = wordpunct_tokenize(text)
+    return [token for token in tokens if token.isalnum()]
+
+
+@lru_cache(maxsize=2**14)
+def _stem(word: str) -> str:
+    from nltk.stem.snowball import EnglishStemmer
+
+    return str(EnglishStemmer().stem(word))
+
+
+class Vocabulary:
+    """Known words, commonest first; a word's id is its place."""
+
+    def __init__(self, words: Sequence[str] = (), drop_stop_words: bool = False) -> None:
+        self.words = list(words)
+        self.drop_stop_words = drop_stop_words
+        self._ids = {word: place for place, word in enumerate(self.words)}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def extended(self, texts: Iterable[str], min_count: int) -> "Vocabulary":
+        """This vocabulary, ids unchanged, plus the words that `texts` use at least `min_count` times."""
+        counts = Counter(word for text in texts for word in self._words_of(text))
+        new = [word for word, count in counts.most_common() if count >= min_count and word not in self._ids]
+        return Vocabulary(self.words + new, self.drop_stop_words)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of the words known by spelling or by stem; none if only stop words are known."""
+        known = [(word, id) for word in self._words_of(text) if (id := self._id_of(word)) is not None]
+        return [] if all(word in STOP_WORDS for word, _ in known) else [id for _, id in known]
+
+    def unknown(self, text: str) -> dict[str, list[str]]:
+        """Each word that `encode` leaves out, with the nearest known spellings."""
+        missing = dict.fromkeys(word for word in split_words(text) if word not in STOP_WORDS)
+        strangers = [word for word in missing if self._id_of(word) is None]
+        # Matching spellings is slow, and nobody reads the suggestions for a whole foreign paragraph.
+        return {word: self._spellings(word) if place < 8 else [] for place, word in enumerate(strangers)}
+
+    def _spellings(self, word: str) -> list[str]:
+        return difflib.get_close_matches(word, self.words, n=3, cutoff=0.75)
+
+    def _words_of(self, text: str) -> list[str]:
+        return [word for word in split_words(text) if not (self.drop_stop_words and word in STOP_WORDS)]
+
+    def _id_of(self, word: str) -> int | None:
+        return self._ids[word] if word in self._ids else self._ids_by_stem.get(_stem(word))
+
+    @cached_property
+    def _ids_by_stem(self) -> dict[str, int]:
+        # Reversed, so that the commonest word of a stem is the one that stays.
+        return {_stem(word): id for word, id in reversed(self._ids.items()) if word not in STOP_WORDS}

@@ -1,0 +1,110 @@
+"""From what a query says and shows to one vector."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from retrieval.errors import QueryError
+from retrieval.imagery.opening import open_picture
+from retrieval.imagery.picture import Box, Picture
+from retrieval.models.loading import ModelSource, load_region_model, load_scene_model
+from retrieval.models.protocol import SceneEncoder, unit
+from retrieval.models.region.storing import as_query, from_stored
+from retrieval.search.query import Query, UnknownWords
+from retrieval.search.snapshot import Snapshot
+from retrieval.store.catalog import Catalog
+from retrieval.store.items import read_item
+
+if TYPE_CHECKING:
+    from retrieval.models.region.model import RegionModel
+
+AWAY = 0.5
+"""How strongly what is not wanted pushes, against what is wanted."""
+
+
+class Models:
+    """A collection's models, each loaded when a query first needs it."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._loaded: dict[str, Any] = {}
+        self._locks = {load_scene_model: threading.Lock(), load_region_model: threading.Lock()}
+
+    def scenes(self, snapshot: Snapshot) -> SceneEncoder:
+        model: SceneEncoder = self._load(snapshot.model_for("images"), load_scene_model)
+        return model
+
+    def regions(self, snapshot: Snapshot) -> "RegionModel":
+        model: RegionModel = self._load(snapshot.model_for("regions"), load_region_model)
+        return model
+
+    def _load(self, source: ModelSource, load: Any) -> Any:
+        with self._locks[load]:
+            if source.fingerprint not in self._loaded:
+                self._loaded[source.fingerprint] = load(source, self._device)
+            return self._loaded[source.fingerprint]
+
+
+class Embedder:
+    """Embeds for one target, always with that target's own model."""
+
+    def __init__(self, models: Models, snapshot: Snapshot, catalog: Catalog, target: str, queries: Sequence[Query]) -> None:
+        self._models, self._snapshot, self._catalog = models, snapshot, catalog
+        self._regions = target == "regions"
+        texts = list(dict.fromkeys(text for query in queries for text in _texts_of(query)))
+        self._embedded = dict(zip(texts, self._texts(texts), strict=True)) if texts else {}
+
+    def unknown_words(self, text: str) -> dict[str, list[str]]:
+        return {} if self._regions or not text.strip() else self._models.scenes(self._snapshot).unknown_words(text)
+
+    def fault(self, query: Query) -> UnknownWords | None:
+        """Why the query has no vector, if it has none."""
+        blank = next((text for text in _texts_of(query) if not self._embedded[text].any()), None)
+        return UnknownWords(blank, self.unknown_words(blank), "q" if blank == query.text else "not") if blank else None
+
+    def vector(self, query: Query) -> np.ndarray:
+        wanted = [self._embedded[query.text]] if query.text in self._embedded else []
+        if query.image is not None:
+            source = query.image if isinstance(query.image, bytes) else Path(query.image)
+            with open_picture(source, self._snapshot.bands) as picture:
+                wanted.append(self._pixels(picture, query.box))
+        if query.like:
+            cut = query.box if query.image is None else None
+            wanted.append(_blend([self._item(id, "like", None if place else cut) for place, id in enumerate(query.like)]))
+        unwanted = [self._embedded[text] for text in query.not_texts if text in self._embedded]
+        unwanted += [self._item(id, "unlike", None) for id in query.unlike]
+        vector = unit(_blend(wanted) - AWAY * _blend(unwanted)) if unwanted else _blend(wanted)
+        return np.asarray(as_query(vector[None])[0]) if self._regions else vector
+
+    def _texts(self, texts: Sequence[str]) -> np.ndarray:
+        model = self._models.regions(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
+        return model.embed_texts(texts) * np.array([any(map(str.isalnum, text)) for text in texts])[:, None]
+
+    def _item(self, id: int, field: str, cut: Box | None) -> np.ndarray:
+        item = read_item(self._catalog, id, field)
+        if not cut and (item.target == "regions") == self._regions:
+            stored = self._snapshot.sets[item.target].vector(id)
+            return np.asarray(from_stored(stored[None])[0] if self._regions else stored)
+        if not cut and item.target == "captions":
+            return np.asarray(self._texts([item.caption or ""])[0])
+        with self._snapshot.picture_of(item) as picture:  # The stored vector is another model's, or another part's.
+            return self._pixels(picture, cut or item.box)
+
+    def _pixels(self, picture: Picture, box: Box | None) -> np.ndarray:
+        if box and not (0 <= box[0] < box[2] <= picture.width and 0 <= box[1] < box[3] <= picture.height):
+            raise QueryError(f"The box {list(box)} is not inside the {picture.width} × {picture.height} image.", "box")
+        if self._regions:
+            return np.asarray(self._models.regions(self._snapshot).embed_boxes(picture, np.array([box or picture.box]))[0])
+        model = self._models.scenes(self._snapshot)
+        return np.asarray(model.embed_images(model.view(picture, box)[None, ..., :3])[0])
+
+
+def _texts_of(query: Query) -> list[str]:
+    return [text for text in (query.text, *query.not_texts) if text and text.strip()]
+
+
+def _blend(vectors: list[np.ndarray]) -> np.ndarray:
+    return unit(np.sum(vectors, axis=0))

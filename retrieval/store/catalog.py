@@ -1,0 +1,106 @@
+"""The SQLite catalog: the one place where a change to a collection commits."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from retrieval.errors import CollectionError
+from retrieval.models.loading import Kind, ModelSource
+from retrieval.store.layout import CATALOG, DATA, FORMAT
+
+
+@dataclass(frozen=True)
+class FaissFile:
+    name: str
+    checksum: str
+    nprobe: int
+    shortlist: int
+    """How many candidates are scored again for the first hits."""
+    recall: float
+
+
+@dataclass(frozen=True)
+class SegmentFile:
+    name: str
+    target: str
+    rows: int
+    first_id: int
+    last_id: int
+    checksum: str
+    faiss: FaissFile | None
+
+
+class Catalog:
+    """One connection. It may move between threads, but serves one at a time."""
+
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.folder, path = folder, folder / CATALOG
+        if not create and not path.is_file():
+            problem = "is not a skyseek collection" if folder.exists() else "does not exist"
+            raise CollectionError(f"{folder} {problem}. Make one with `skyseek index FOLDER -o {folder}`.")
+        # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
+        frozen = not create and not os.access(folder, os.W_OK) and not Path(f"{path}-shm").exists()
+        address = path.absolute().as_uri() + ("?immutable=1" if frozen else "")
+        with self.explaining():
+            self.db = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
+            self.db.row_factory = sqlite3.Row
+            self.version: int = self.value("PRAGMA user_version")
+        if self.version > FORMAT:
+            raise CollectionError(f"{folder} has format {self.version}, newer than this skyseek's {FORMAT}. Upgrade skyseek.")
+        if not self.version and not create:
+            raise CollectionError(f"{folder} has nothing committed yet. Run `skyseek index` to build it.")
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        row = self.db.execute(sql, parameters).fetchone()
+        return row and row[0]
+
+    def ids(self, sql: str, *parameters: object) -> np.ndarray:
+        return np.fromiter((row[0] for row in self.db.execute(sql, parameters)), np.int64)
+
+    def meta(self, key: str, default: Any = None) -> Any:
+        text = self.value("SELECT value FROM meta WHERE key = ?", key)
+        return json.loads(text) if text else default
+
+    def segments(self, target: str | None = None) -> list[SegmentFile]:
+        rows = self.db.execute("SELECT * FROM segments WHERE target = coalesce(?, target) ORDER BY first_id", (target,))
+        return [SegmentFile(**{**row, "faiss": row["faiss"] and FaissFile(**json.loads(row["faiss"]))}) for row in rows]
+
+    def model(self, kind: Kind) -> ModelSource | None:
+        if not (record := self.meta(f"{kind}_model")):
+            return None
+        return ModelSource(record["name"], record["fingerprint"], record["file"] and self.data(record["file"]))
+
+    def files(self) -> dict[Path, str]:
+        """Every file that this commit needs, with its checksum."""
+        segments, models = self.segments(), (self.model("scene"), self.model("region"))
+        records: list[SegmentFile | FaissFile] = [*segments, *(segment.faiss for segment in segments if segment.faiss)]
+        files = {self.data(record.name): record.checksum for record in records}
+        return files | {model.file: model.fingerprint for model in models if model and model.file}
+
+    def data(self, name: str) -> Path:
+        return self.folder / DATA / Path(name).name
+
+    def imagery(self) -> Path:
+        """The indexed folder: where it was, or else where it would be had it moved along with the collection."""
+        absolute, relative = self.meta("folder")
+        moved = self.folder.resolve() / relative
+        return moved if not Path(absolute).is_dir() and moved.is_dir() else Path(absolute)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+            advice = " Restore it from a copy, or index into a new collection." if damaged else ""
+            raise CollectionError(f"{self.folder / CATALOG}: {error}.{advice}") from error
+
+    def close(self) -> None:
+        self.db.close()
