@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 from retrieval.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from indexer.annotation.annotate import annotate
     from indexer.building.build import build
     from indexer.evaluation.evaluate import evaluate
     from indexer.training.train import train
 
-__all__ = ["build", "evaluate", "train"]
+__all__ = ["annotate", "build", "evaluate", "train"]
 __getattr__ = lazy_exports(
-    {"build": "indexer.building.build", "evaluate": "indexer.evaluation.evaluate", "train": "indexer.training.train"}
+    {
+        "annotate": "indexer.annotation.annotate",
+        "build": "indexer.building.build",
+        "evaluate": "indexer.evaluation.evaluate",
+        "train": "indexer.training.train",
+    }
 )

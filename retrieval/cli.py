@@ -40,15 +40,16 @@ class Notices(logging.Handler):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="skyseek")
 @click.option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors.")
-@click.pass_context
-def main(context: click.Context, quiet: bool) -> None:
+def main(quiet: bool) -> None:
     """Search satellite and traffic imagery by typing what you want to see."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    log.addHandler(notices := Notices())
-    context.call_on_close(lambda: log.removeHandler(notices))
+    log.handlers, log.propagate = [Notices()], False
 
 
 device_option = click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run. [default: a card if any]"
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="Where to run. [default: a card if any]",
 )

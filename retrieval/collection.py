@@ -56,7 +56,9 @@ class Collection:
         """The best `k` hits. `filters` are the fields of `Filter`; unknown words are logged as warnings."""
         liked, unliked = ([ids] if isinstance(ids, int) else ids for ids in (like, unlike))
         nots = [not_texts] if isinstance(not_texts, str) else not_texts
-        [answer] = self.answer([Query(text, image, liked, box, nots, unliked, target, k, offset, distinct, Filter(**filters))])
+        [answer] = self.answer(
+            [Query(text, image, liked, box, nots, unliked, target, k, offset, distinct, Filter(**filters))]
+        )
         for warning in answer.warnings:
             log.warning(warning)
         return answer.hits

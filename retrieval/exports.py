@@ -51,7 +51,11 @@ EXPORTS = {"json": to_json, "csv": to_csv, "geojson": to_geojson}
 
 def _inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula; an apostrophe keeps it text."""
-    return f"'{cell}" if isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r")) else cell
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r"))
+        else cell
+    )
 
 
 def _geometry(hit: Hit) -> dict[str, Any] | None:

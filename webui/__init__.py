@@ -1,0 +1,1 @@
+"""HTTP: the Flask app, its API and its page."""

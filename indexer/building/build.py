@@ -52,7 +52,11 @@ def build(
             root,
             fixed=bool(catalog.value("SELECT 1 FROM files")),
             **{"split": split, "captions": captions, "tile": tile, "bands": bands, "every": every},
-            **{"regions": regions or region_model or own_boxes or classes or None, "own_boxes": own_boxes, "classes": classes},
+            **{
+                "regions": regions or region_model or own_boxes or classes or None,
+                "own_boxes": own_boxes,
+                "classes": classes,
+            },
         )
         dataset = Dataset.read(root, options.captions)
         region = settle_model(writer, "region", region_model) if options.regions else None

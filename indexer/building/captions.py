@@ -41,7 +41,8 @@ def sync_captions(writer: Writer, dataset: Dataset, model: Callable[[], SceneEnc
         _add(writer, new, model())
     # A caption lies where its image does, so that filters and exports treat the two alike.
     writer.db.execute(
-        """UPDATE items SET (west, south, east, north, corners) = (image.west, image.south, image.east, image.north, image.corners)
+        """UPDATE items SET (west, south, east, north, corners)
+            = (image.west, image.south, image.east, image.north, image.corners)
         FROM items AS image WHERE items.target = 'captions' AND image.target = 'images' AND image.file = items.file
         AND image.y0 + image.y1 IS NULL AND image.corners IS NOT items.corners"""
     )
@@ -49,10 +50,15 @@ def sync_captions(writer: Writer, dataset: Dataset, model: Callable[[], SceneEnc
 
 def _add(writer: Writer, captions: list[tuple[int | None, str]], model: SceneEncoder) -> None:
     distinct = list(dict.fromkeys(text for _, text in captions))
-    places, vectors = {text: place for place, text in enumerate(distinct)}, np.empty((len(distinct), model.dimension), np.float16)
+    places, vectors = (
+        {text: place for place, text in enumerate(distinct)},
+        np.empty((len(distinct), model.dimension), np.float16),
+    )
     with progress("Encoding captions", len(distinct)) as advance:
         starts = range(0, len(distinct), CHUNK)
-        for start, block in zip(starts, in_order(lambda at: model.embed_texts(distinct[at : at + CHUNK]), starts), strict=True):
+        for start, block in zip(
+            starts, in_order(lambda at: model.embed_texts(distinct[at : at + CHUNK]), starts), strict=True
+        ):
             vectors[start : start + CHUNK] = block
             advance(len(block))
     for start in range(0, len(captions), CHUNK):
@@ -61,4 +67,6 @@ def _add(writer: Writer, captions: list[tuple[int | None, str]], model: SceneEnc
         writer.add("captions", rows, vectors[[places[text] for _, text in chunk]])
         writer.commit_if_due()
     if blank := int((~vectors.any(1)).sum()):
-        log.warning("The model knows no word of %s. `skyseek train --from bundled` teaches it.", counted(blank, "caption"))
+        log.warning(
+            "The model knows no word of %s. `skyseek train --from bundled` teaches it.", counted(blank, "caption")
+        )

@@ -39,7 +39,9 @@ def reconcile(writer: Writer, dataset: Dataset, options: BuildOptions, prune: bo
     if gone:
         log.info("Dropped %s.", counted(len(gone), "file"))
 
-    splits = [(split, path) for path in wanted if path in known and (split := dataset.split_of(path)) != known[path]["split"]]
+    splits = [
+        (split, path) for path in wanted if path in known and (split := dataset.split_of(path)) != known[path]["split"]
+    ]
     writer.db.executemany("UPDATE files SET split = ? WHERE path = ?", splits)
     writer.db.execute("DELETE FROM skipped")
     for path, reason in listing.unreadable.items():
@@ -47,7 +49,10 @@ def reconcile(writer: Writer, dataset: Dataset, options: BuildOptions, prune: bo
     return [
         path
         for path in wanted
-        if path not in known or path in altered or known[path]["progress"] or _tiling_differs(known[path], dataset, options)
+        if path not in known
+        or path in altered
+        or known[path]["progress"]
+        or _tiling_differs(known[path], dataset, options)
     ]
 
 
@@ -56,7 +61,11 @@ def _same_content(writer: Writer, row: Row, dataset: Dataset) -> bool:
     if row["stamp"] == stamp:
         return True
     # A stamp of several parts stands for several files, and the digest is of one.
-    same = bool(row["stamp"] and row["digest"]) and " " not in stamp and row["digest"] == digest_of(dataset.root / row["path"])
+    same = (
+        bool(row["stamp"] and row["digest"])
+        and " " not in stamp
+        and row["digest"] == digest_of(dataset.root / row["path"])
+    )
     if same:
         writer.db.execute("UPDATE files SET stamp = ? WHERE id = ?", (stamp, row["id"]))
     return same

@@ -31,7 +31,9 @@ def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex,
     for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
         compressed = CompressedIndex(index, nprobe, shortlist)
         found = zip(compressed.candidates(queries, FIRST_HITS, None, 1), queries, tenth_best, strict=True)
-        hits = [10 if rows is None else (widen(vectors[rows]) @ query >= bar - ROUNDING).sum() for rows, query, bar in found]
+        hits = [
+            10 if rows is None else (widen(vectors[rows]) @ query >= bar - ROUNDING).sum() for rows, query, bar in found
+        ]
         recall = float(np.minimum(hits, 10).mean() / 10)
         if recall >= TUNED_RECALL:
             break
@@ -52,7 +54,9 @@ def _trained(vectors: np.ndarray) -> Any:
     transform = faiss.LinearTransform(sample.shape[1], len(projection), False)
     faiss.copy_array_to_vector(projection.ravel(), transform.A)
     transform.is_trained = True
-    codes = faiss.index_factory(len(projection), f"IVF{lists},PQ{len(projection) // 2}x4fsr", faiss.METRIC_INNER_PRODUCT)
+    codes = faiss.index_factory(
+        len(projection), f"IVF{lists},PQ{len(projection) // 2}x4fsr", faiss.METRIC_INNER_PRODUCT
+    )
     faiss.extract_index_ivf(codes).cp.min_points_per_centroid = 1  # Only silences advice on small sets.
     index = faiss.IndexPreTransform(transform, codes)
     index.train(sample)

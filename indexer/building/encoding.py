@@ -89,10 +89,9 @@ class Encoder:
             return
         first = part.number * TILES_A_PART
         with open_picture(path, self.options.bands) as picture:
-            place = picture.georeference
             for box in islice(tiles(file.width, file.height, file.sides), first, first + part.planned_views):
                 if not is_empty(pixels := self.model.view(picture, box), tile=box is not None):
-                    yield View(box, place and place.footprint(box or picture.box)), pixels
+                    yield View(box, picture.footprint(box)), pixels
 
 
 def jobs(parts: Iterable[Part], fewest_views: int) -> Iterator[list[Part]]:

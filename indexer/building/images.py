@@ -53,7 +53,7 @@ def _surveyed(writer: Writer, dataset: Dataset, paths: Sequence[str], encoder: E
 
 
 def _announce(writer: Writer, files: Sequence[Survey], views: int, dimension: int) -> None:
-    needed, free = views * (2 * dimension + CATALOG_BYTES_A_ROW), shutil.disk_usage(writer.catalog.folder).free
+    needed, free = (views * (2 * dimension + CATALOG_BYTES_A_ROW), shutil.disk_usage(writer.catalog.folder).free)
     work = f"{counted(len(files), 'file')}" + (f" as up to {views:,} tiles and images" if views != len(files) else "")
     log.info("Encoding %s: about %s MB on disk, of %s MB free.", work, f"{needed / 1e6:,.1f}", f"{free // 10**6:,}")
 
@@ -82,7 +82,12 @@ def _store(writer: Writer, dataset: Dataset, part: Part) -> bool:
     if part.error:
         return _give_up(writer, file.path, part.error)
     id, state = _state(writer, file.path)
-    id = id or writer.db.execute("INSERT INTO files (path) VALUES (?)", (file.path,)).lastrowid
+    id = (
+        id
+        or writer.db.execute(
+            "INSERT INTO files (path, width, height) VALUES (?, ?, ?)", (file.path, file.width, file.height)
+        ).lastrowid
+    )
     state = Progress(_version(dataset, file), part.number + 1, state.first_id if state else writer.next_id)
     rows = [{"file": id, "time": view.time, **place_columns(view.box, view.footprint)} for view in part.views]
     writer.add("images", rows, part.vectors)

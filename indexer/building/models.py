@@ -9,7 +9,7 @@ import numpy as np
 from indexer.building.captions import DESCRIPTIONS
 from indexer.building.writer import Writer
 from retrieval.errors import CollectionError
-from retrieval.models.loading import Kind, ModelSource, find_model, load_region_model, load_scene_model, open_archive
+from retrieval.models.loading import Kind, ModelSource, find_model, load_region_model, load_scene_model
 from retrieval.models.protocol import SceneEncoder
 from retrieval.models.region.storing import as_query
 from retrieval.search.scan import widen
@@ -34,7 +34,9 @@ def settle_model(writer: Writer, kind: Kind, given: str | Path | None) -> ModelS
     source = find_model(given, kind)
     if kept and kept.fingerprint != source.fingerprint:
         if not intact:
-            raise CollectionError(f"{kept.file} is missing or damaged. Give the model {kept} again with {_FLAGS[kind]}.")
+            raise CollectionError(
+                f"{kept.file} is missing or damaged. Give the model {kept} again with {_FLAGS[kind]}."
+            )
         raise CollectionError(
             f"This collection was built with the model {kept}, not {source}. "
             f"Leave out {_FLAGS[kind]} to keep it, or index into a new collection with another -o."
@@ -47,7 +49,7 @@ def settle_model(writer: Writer, kind: Kind, given: str | Path | None) -> ModelS
 class BuildModels:
     def __init__(self, scene: ModelSource, region: ModelSource | None, device: str) -> None:
         self.scenes: Callable[[], SceneEncoder] = cache(lambda: load_scene_model(scene, device))
-        self.classes: dict[str, str] = open_archive(region).about["classes"] if region else {}
+        self.classes: dict[str, str] = region.archive().about["classes"] if region else {}
         if region:
             self.regions: Callable[[], RegionModel] = cache(lambda: load_region_model(region, device))
 

@@ -1,7 +1,7 @@
 """How a collection is built. The options are stored with it, and a rerun inherits them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ class BuildOptions:
 
     def updated(self, root: Path, fixed: bool, **given: Any) -> "BuildOptions":
         """With each option that is not None read from what the user typed."""
-        readers = {
+        readers: dict[str, Callable[[Any], Any]] = {
             "split": lambda split: None if split == "all" else normal_split(split),
             "captions": lambda file: _caption_file(file, root),
             "tile": parse_tile,

@@ -14,8 +14,8 @@ from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import describe
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import ImageError
-from retrieval.imagery.georeference import Georeference
 from retrieval.imagery.opening import open_picture
+from retrieval.imagery.picture import Picture
 from retrieval.imagery.video import frames, is_video
 from retrieval.models.region.storing import as_stored, from_stored
 from retrieval.search.scan import BLOCK
@@ -41,8 +41,10 @@ def sync_regions(
     writer.set("classes", classes)
 
     todo = []
-    for id, path, made_from in writer.db.execute("SELECT id, path, regions FROM files WHERE stamp IS NOT NULL ORDER BY id"):
-        boxes = own and own.images.get(path, Boxes(path, ""))
+    for id, path, made_from in writer.db.execute(
+        "SELECT id, path, regions FROM files WHERE stamp IS NOT NULL ORDER BY id"
+    ):
+        boxes = own.images.get(path, Boxes(path, "")) if own else None
         source = hashlib.sha256(repr((boxes.labels, boxes.corners)).encode()).hexdigest()[:16] if boxes else FOUND
         if made_from != source and path in dataset.listing.images:
             todo.append((id, path, boxes, source))
@@ -56,7 +58,11 @@ def sync_regions(
             else:
                 labels = boxes.labels if boxes else labeller.labels(vectors)
                 writer.delete(["regions"], id)
-                writer.add("regions", [{"file": id, "label": label, **row} for row, label in zip(rows, labels, strict=True)], vectors)
+                writer.add(
+                    "regions",
+                    [{"file": id, "label": label, **row} for row, label in zip(rows, labels, strict=True)],
+                    vectors,
+                )
                 writer.db.execute("UPDATE files SET regions = ? WHERE id = ?", (source, id))
                 writer.commit_if_due()
             advance(1)
@@ -79,7 +85,9 @@ def _relabel(writer: Writer, labeller: _Labeller) -> None:
     for file in writer.catalog.segments("regions"):
         ids, vectors = open_segment(writer.catalog.data(file.name), file.rows)
         for start in range(0, file.rows, BLOCK):
-            labelled = zip(labeller.labels(vectors[start : start + BLOCK]), ids[start : start + BLOCK].tolist(), strict=True)
+            labelled = zip(
+                labeller.labels(vectors[start : start + BLOCK]), ids[start : start + BLOCK].tolist(), strict=True
+            )
             writer.db.executemany("UPDATE items SET label = ? WHERE id = ?", labelled)
 
 
@@ -92,11 +100,11 @@ def _in_picture(model: "RegionModel", path: Path, options: BuildOptions, own: Bo
             confidences, vectors = np.ones(len(boxes)), model.embed_boxes(picture, boxes)
         else:
             boxes, confidences, vectors = model.find(picture)
-        rows = [_columns(*region, picture.georeference) for region in zip(boxes, confidences.tolist(), strict=True)]
+        rows = [_columns(*region, picture) for region in zip(boxes, confidences.tolist(), strict=True)]
     return rows, as_stored(vectors, confidences)
 
 
-def _in_recording(model: "RegionModel", path: Path, options: BuildOptions, _: None | Boxes) -> Rows:
+def _in_recording(model: "RegionModel", path: Path, options: BuildOptions, _: Boxes | None) -> Rows:
     from indexer.building.tracks import follow
 
     tracks = follow((time, model.find(frame)) for time, frame in frames(path, options.every))
@@ -105,7 +113,7 @@ def _in_recording(model: "RegionModel", path: Path, options: BuildOptions, _: No
     return rows, as_stored(vectors, np.array([track.confidence for track in tracks]))
 
 
-def _columns(corners: np.ndarray, confidence: float, place: Georeference | None) -> dict[str, Any]:
+def _columns(corners: np.ndarray, confidence: float, picture: Picture | None) -> dict[str, Any]:
     x0, y0, x1, y1 = np.round(corners).astype(int).tolist()
     box = x0 - (x0 == x1 > 0), y0 - (y0 == y1 > 0), max(x1, 1), max(y1, 1)  # At least a pixel each way.
-    return {"confidence": round(confidence, 3), **place_columns(box, place and place.footprint(box))}
+    return {"confidence": round(confidence, 3), **place_columns(box, picture.footprint(box) if picture else None)}

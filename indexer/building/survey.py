@@ -37,12 +37,12 @@ def survey(root: Path, path: str, captioned: bool, options: BuildOptions) -> Sur
             return Survey(path, frame.width, frame.height, views=max(1, views))
         with open_picture(root / path, options.bands) as picture:
             width, height, place = picture.width, picture.height, picture.georeference
-            metres = place and (place.metres_per_pixel(width / 2, height / 2) or 0.0)
-            footprint = place and place.footprint(picture.box)
+            metres = (place.metres_per_pixel(width / 2, height / 2) or 0.0) if place else None
+            bounds = footprint.bounds if (footprint := picture.footprint()) else None
             sides = [WHOLE] if captioned else tile_sides(options.tile, width, height, metres)
             views = count_tiles(width, height, sides)
             parts = 1 if isinstance(picture, Photo) else math.ceil(views / TILES_A_PART)
-            acquired = picture.acquired and picture.acquired.isoformat()
-            return Survey(path, width, height, metres, footprint and footprint.bounds, acquired, sides, views, parts)
+            acquired = picture.acquired.isoformat() if picture.acquired else None
+            return Survey(path, width, height, metres, bounds, acquired, sides, views, parts)
     except ImageError as error:
         return error

@@ -28,7 +28,8 @@ def parse_tile(given: str | int | Sequence[str | int]) -> list[str]:
         match = _SIZE.fullmatch(str(part).replace(" ", "").lower())
         if not match or (0 < int(match[1]) < SMALLEST_SIDE if match[1] else not float(match[2])):
             raise DatasetError(
-                f"--tile takes pixels (256; at least {SMALLEST_SIDE}), metres (100m), several (128,512) or 0; not {given!r}."
+                f"--tile takes pixels (256; at least {SMALLEST_SIDE}), metres (100m), "
+                f"several (128,512) or 0; not {given!r}."
             )
         sizes.add(str(int(match[1])) if match[1] else f"{float(match[2]) * (1000 if match[3] == 'km' else 1):.10g}m")
     return sorted(sizes)

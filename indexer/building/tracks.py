@@ -32,7 +32,10 @@ class Track:
         """Under 1 if the sighting can be this object."""
         expected = self.last_box + self.velocity * (time - self.until)
         side = max(*(self.last_box[2:] - self.last_box[:2]), *(box[2:] - box[:2]))
-        distance, unlikeness = np.abs(box - expected).mean() * 2 / side / FARTHEST, (1 - vector @ self.vector) / (1 - LEAST_LIKENESS)
+        distance, unlikeness = (
+            np.abs(box - expected).mean() * 2 / side / FARTHEST,
+            (1 - vector @ self.vector) / (1 - LEAST_LIKENESS),
+        )
         return float((distance + unlikeness) / 2 if max(distance, unlikeness) < 1 else 10)
 
     def extend(self, time: float, box: np.ndarray, confidence: float, vector: np.ndarray) -> None:
@@ -48,7 +51,9 @@ def follow(sightings: Iterable[tuple[float, Found]]) -> list[Track]:
     for time, (boxes, confidences, vectors) in sightings:
         costs = np.array([[track.cost(time, *seen) for seen in zip(boxes, vectors, strict=True)] for track in active])
         costs = costs.reshape(len(active), len(boxes))
-        owners = {seen: active[row] for row, seen in zip(*linear_sum_assignment(costs), strict=True) if costs[row, seen] < 1}
+        owners = {
+            seen: active[row] for row, seen in zip(*linear_sum_assignment(costs), strict=True) if costs[row, seen] < 1
+        }
         for track in active:
             track.missed += 1
         for seen, (box, confidence, vector) in enumerate(zip(boxes, confidences.tolist(), vectors, strict=True)):

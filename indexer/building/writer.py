@@ -110,7 +110,11 @@ def writing(folder: Path) -> Iterator[Writer]:
     try:
         made = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / WRITER_LOCK, timeout=0), closing(Catalog(folder, create=True)) as catalog, catalog.explaining():
+        with (
+            FileLock(folder / WRITER_LOCK, timeout=0),
+            closing(Catalog(folder, create=True)) as catalog,
+            catalog.explaining(),
+        ):
             try:
                 writer = Writer(catalog)
                 writer.sweep()

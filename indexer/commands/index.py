@@ -10,21 +10,29 @@ from retrieval.terminal import counted, log
 
 SKIPPED_SHOWN = 10
 
-captions_option = click.option("--captions", metavar="FILE", help="The caption file to read, or `none`. [default: found]")
+captions_option = click.option(
+    "--captions", metavar="FILE", help="The caption file to read, or `none`. [default: found]"
+)
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="COLLECTION", help="Made if new.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="COLLECTION", help="Made if new."
+)
 @click.option("--model", help="A scene model. [default: bundled]")
 @click.option("--split", help="Index only this split, or `all`.")
 @captions_option
-@click.option("--tile", metavar="SIZE", help="Pixels (256), metres (100m), several (128,512), or 0 for whole. [default: 256]")
+@click.option(
+    "--tile", metavar="SIZE", help="Pixels (256), metres (100m), several (128,512), or 0 for whole. [default: 256]"
+)
 @click.option("--bands", metavar="R,G,B", help="The bands to show as colour, counting from 1. [default: by their tags]")
 @click.option("--every", type=float, metavar="SECONDS", help="The interval between a recording's frames. [default: 1]")
 @click.option("--regions", is_flag=True, help="Also find and index objects.")
 @click.option("--region-model", help="A region model. [default: bundled]")
-@click.option("--own-boxes/--found-boxes", default=None, help="Index the folder's annotated boxes in place of found ones.")
+@click.option(
+    "--own-boxes/--found-boxes", default=None, help="Index the folder's annotated boxes in place of found ones."
+)
 @click.option("--classes", metavar="FILE", help="More classes to label regions with, as `name: description` lines.")
 @click.option("--prune", is_flag=True, help="Allow dropping more than a tenth of the collection's files.")
 @device_option

@@ -12,17 +12,27 @@ from retrieval.terminal import log
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="MODEL", help="The file to write.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="MODEL", help="The file to write."
+)
 @click.option("--regions", is_flag=True, help="Train a region model on the folders' boxes.")
 @click.option("--recipe", type=click.Choice(["default", "paper"]), default="default", show_default=True)
-@click.option("--from", "start", metavar="MODEL", help="Fine-tune this model, or `bundled`.")
+@click.option(
+    "--from", "start", metavar="MODEL", help="Fine-tune this model or `bundled`; for a CLIP-like one, fit adapters."
+)
+@click.option("--teacher", metavar="MODEL", help="Also learn from this CLIP-like model's vectors.")
+@click.option("--exclude", multiple=True, metavar="FOLDER", help="Leave out images that this folder's test split has.")
 @captions_option
-@click.option("--classes", metavar="FILE", help="For regions: the classes to learn, as a file or as a,b,c. [default: all]")
+@click.option(
+    "--classes", metavar="FILE", help="For regions: the classes to learn, as a file or as a,b,c. [default: all]"
+)
 @click.option("--text-backbone", metavar="NAME", help="For regions: a BERT, by Hugging Face name or folder.")
 @click.option("--epochs", type=click.IntRange(1), help="[default: the recipe's]")
 @click.option("--batch-size", type=click.IntRange(2), help="[default: the recipe's]")
 @click.option("--rate", type=click.FloatRange(0, min_open=True), help="The learning rate. [default: the recipe's]")
-@click.option("--image-size", type=click.IntRange(64, 2048), help="The side of a training picture. [default: the recipe's]")
+@click.option(
+    "--image-size", type=click.IntRange(64, 2048), help="The side of a training picture. [default: the recipe's]"
+)
 @click.option("--without", multiple=True, metavar="PART", help="Leave out a part of the network. Repeatable.")
 @click.option("--pretrained/--no-pretrained", default=True, help="Start from ImageNet weights, downloaded once.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)

@@ -4,10 +4,33 @@ import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from indexer.datasets.captions.discovery import Captions, find_captions
 from indexer.datasets.text import split_in
 from indexer.datasets.walk import Listing, walk
 from retrieval.errors import DatasetError
+
+
+@dataclass(frozen=True)
+class Captioned:
+    """Image files, each with its captions."""
+
+    paths: list[Path]
+    captions: list[list[str]]
+
+    @classmethod
+    def of(cls, captions: dict[Path, list[str]]) -> "Captioned":
+        return cls(list(captions), list(captions.values()))
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for texts in self.captions for text in texts]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The place in `paths` of each of `texts`."""
+        return np.repeat(np.arange(len(self.paths)), [len(texts) for texts in self.captions])
 
 
 @dataclass(frozen=True)

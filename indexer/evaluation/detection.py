@@ -36,7 +36,9 @@ def run_trials(model: RegionModel, annotated: Mapping[Path, Boxes]) -> list[Tria
     with progress("Finding objects", len(annotated)) as advance:
         for path, boxes in annotated.items():
             with open_picture(path) as picture:
-                trials.append(Trial(model.find(picture, SCORED_CONFIDENCE), boxes.in_pixels(picture.width, picture.height), boxes))
+                trials.append(
+                    Trial(model.find(picture, SCORED_CONFIDENCE), boxes.in_pixels(picture.width, picture.height), boxes)
+                )
             advance(1)
     return trials
 
@@ -92,7 +94,14 @@ def _sized(corners: Any) -> list[float]:
 
 def _note(image: int, kind: int, corners: Any, iscrowd: int = 0, score: float = 1) -> dict[str, Any]:
     box = _sized(corners)
-    return {"image_id": image, "category_id": kind, "bbox": box, "area": box[2] * box[3], "iscrowd": iscrowd, "score": score}
+    return {
+        "image_id": image,
+        "category_id": kind,
+        "bbox": box,
+        "area": box[2] * box[3],
+        "iscrowd": iscrowd,
+        "score": score,
+    }
 
 
 def _coco(notes: list[dict[str, Any]], images: int, classes: int) -> COCO:

@@ -1,7 +1,8 @@
-"""`evaluate`: Recall@K of a scene model on a captioned folder."""
+"""`evaluate`: Recall@K of a scene model, or of the user's own scores, on a captioned folder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,60 +11,89 @@ import numpy as np
 from indexer.building.encoding import Encoder, Part
 from indexer.building.options import BuildOptions
 from indexer.building.survey import Survey
-from indexer.datasets.dataset import Dataset
+from indexer.datasets.dataset import Captioned, Dataset
 from indexer.datasets.text import normal_split
+from indexer.evaluation.own_scores import SUFFIXES, read_own_scores
 from indexer.evaluation.recall import KS, Recall
+from indexer.fingerprints import among, perceptual_hashes, seen_by
 from retrieval.errors import DatasetError
 from retrieval.models.loading import find_model, load_scene_model
+from retrieval.models.protocol import SceneEncoder
 from retrieval.terminal import counted, progress
+
+
+@dataclass(frozen=True)
+class Scored:
+    model: str
+    recall: Recall
+    seen: int | None
+    """How many of the images the model was trained on, where it kept a record."""
 
 
 @dataclass(frozen=True)
 class Benchmark:
     """The images and captions that are scored, in the order of the caption file."""
 
-    root: Path
+    dataset: Dataset
     split: str
-    captions: dict[str, list[str]]
+    examples: Captioned
 
     @classmethod
     def read(cls, folder: str | Path, split: str, captions: str | Path | None = None) -> "Benchmark":
         dataset, name = Dataset.read(folder, captions), None if split == "all" else normal_split(split)
-        if missing := [image for image, its_split in dataset.captions.missing.items() if name in (None, its_split)]:
-            raise DatasetError(
-                f"{counted(len(missing), 'image')} of the {split} split cannot be found, such as {missing[0]}. "
-                "A smaller gallery would lift recall, so nothing was scored."
-            )
+        refuse_missing([image for image, its in dataset.captions.missing.items() if name in (None, its)], split)
         chosen = dataset.captioned(name)
-        return cls(dataset.root, name or "all", {path: chosen[path] for path in dataset.captions.texts if path in chosen})
+        ordered = {dataset.root / path: chosen[path] for path in dataset.captions.texts if path in chosen}
+        return cls(dataset, name or "all", Captioned.of(ordered))
 
-    @property
-    def texts(self) -> list[str]:
-        return [text for texts in self.captions.values() for text in texts]
-
-    @property
-    def owners(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.captions)), [len(texts) for texts in self.captions.values()])
-
-    def embed(self, model: str | Path | None, device: str) -> tuple[str, np.ndarray, np.ndarray]:
-        """The model's name, and the vectors that `index` would give the images and the captions."""
+    def score(self, model: str | Path | None, device: str = "auto") -> Scored:
+        if Path(str(model)).suffix.lower() in SUFFIXES:
+            return Scored(Path(str(model)).name, read_own_scores(Path(str(model)), self.examples), None)
         source = find_model(model, "scene")
-        encoder, images = Encoder(load_scene_model(source, device), self.root, BuildOptions()), []
-        with progress("Encoding images", len(self.captions)) as advance:
-            for part in encoder.encode(Part(Survey(path, 0, 0), 0) for path in self.captions):
-                if part.error or len(part.vectors) != 1:
-                    raise DatasetError(
-                        f"{self.root / part.file.path}: {part.error or 'not one image'}. "
-                        "Leaving it out would lift recall, so nothing was scored."
-                    )
-                images.append(part.vectors[0])
-                advance(1)
-        return str(source), np.stack(images), encoder.model.embed_texts(self.texts)
+        encoder, known = load_scene_model(source, device), seen_by(source)
+        recall = Recall.of_vectors(
+            self.embed_images(encoder), encoder.embed_texts(self.examples.texts), self.examples.owners
+        )
+        return Scored(str(source), recall, None if known is None else int(among(self._hashes, known).sum()))
 
-    def report(self, model: str, recall: Recall, ks: Sequence[int] = KS) -> dict[str, Any]:
-        counts = {"images": len(self.captions), "captions": len(self.owners)}
-        scores = {**recall.percent(ks), "mR": recall.mean(), "mR_interval": recall.interval()}
-        return {"model": model, "dataset": self.root.resolve().name, "split": self.split, **counts, **scores}
+    def embed_images(self, model: SceneEncoder) -> np.ndarray:
+        """Through the very code that `index` uses."""
+        parts, vectors = (Part(Survey(str(path), 0, 0), 0) for path in self.examples.paths), []
+        with progress("Encoding images", len(self.examples.paths)) as advance:
+            for part in Encoder(model, Path(), BuildOptions()).encode(parts):
+                if part.error or len(part.vectors) != 1:
+                    reason = part.error or "it is not one image"
+                    raise DatasetError(
+                        f"{part.file.path}: {reason}. Leaving it out would lift recall, so nothing was scored."
+                    )
+                vectors.append(part.vectors[0])
+                advance(1)
+        return np.stack(vectors)
+
+    def as_json(self, scored: Scored, ks: Sequence[int] = KS) -> dict[str, Any]:
+        return {
+            "model": scored.model,
+            "dataset": self.dataset.root.resolve().name,
+            "split": self.split,
+            "images": len(self.examples.paths),
+            "captions": len(self.examples.owners),
+            "seen_in_training": scored.seen,
+            **scored.recall.percent(ks),
+            "mR": scored.recall.mean(),
+            "mR_interval": scored.recall.interval(),
+        }
+
+    @cached_property
+    def _hashes(self) -> np.ndarray:
+        return perceptual_hashes(self.examples.paths)
+
+
+def refuse_missing(names: Sequence[str], split: str) -> None:
+    if names:
+        raise DatasetError(
+            f"{counted(len(names), 'image')} of the {split} split cannot be found, such as {names[0]}. "
+            "The rest would not give the benchmark's score, so nothing was scored."
+        )
 
 
 def evaluate(
@@ -75,7 +105,6 @@ def evaluate(
     ks: Sequence[int] = KS,
     device: str = "auto",
 ) -> dict[str, Any]:
-    """What `skyseek eval --format json` prints, unrounded."""
+    """What `skyseek eval --format json` prints."""
     benchmark = Benchmark.read(folder, split, captions)
-    name, images, texts = benchmark.embed(model, device)
-    return benchmark.report(name, Recall.of_vectors(images, texts, benchmark.owners), ks)
+    return benchmark.as_json(benchmark.score(model, device), ks)

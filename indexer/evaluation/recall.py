@@ -18,6 +18,8 @@ class Standing:
     tied: np.ndarray
     """How many answers, right or wrong, have exactly its score."""
     tied_right: np.ndarray
+    first: np.ndarray
+    """The answer that scores highest."""
 
     def chance_within(self, k: int) -> np.ndarray:
         """The chance, over all orders of the ties, that a right answer is among the first k."""
@@ -47,7 +49,9 @@ class Recall:
         )
 
     @classmethod
-    def of_vectors(cls, images: np.ndarray, captions: np.ndarray, owners: np.ndarray, stored: type = np.float16) -> "Recall":
+    def of_vectors(
+        cls, images: np.ndarray, captions: np.ndarray, owners: np.ndarray, stored: type = np.float16
+    ) -> "Recall":
         """The side that is searched is rounded to `stored`, as a collection would hold it."""
         ids = np.arange(len(images))
         to_text, to_image = _scorer(images, captions.astype(stored)), _scorer(captions, images.astype(stored))
@@ -67,7 +71,7 @@ class Recall:
             np.mean([side.chance_within(k) for k in KS], axis=0) for side in (self.image_to_text, self.text_to_image)
         )
         count = len(by_image)
-        sums, captions = np.bincount(self.owners, by_caption, count), np.bincount(self.owners, minlength=count)
+        sums, captions = (np.bincount(self.owners, by_caption, count), np.bincount(self.owners, minlength=count))
         random = np.random.default_rng(0)
         draws = (random.integers(count, size=count) for _ in range(resamples))
         means = [50 * (by_image[draw].mean() + sums[draw].sum() / captions[draw].sum()) for draw in draws]
@@ -88,5 +92,7 @@ def _standing(score: Callable[[slice], np.ndarray], asked: np.ndarray, offered: 
         block = slice(start, start + BLOCK)
         scores, right = score(block), asked[block, None] == offered
         best = np.where(right, scores, -np.inf).max(axis=1, keepdims=True)
-        counts.append([(scores > best).sum(1), (scores == best).sum(1), (right & (scores == best)).sum(1)])
+        counts.append(
+            [(scores > best).sum(1), (scores == best).sum(1), (right & (scores == best)).sum(1), scores.argmax(1)]
+        )
     return Standing(*np.concatenate(counts, axis=1))

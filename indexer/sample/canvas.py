@@ -57,9 +57,7 @@ class Canvas:
 
     def noise(self, cells: int, strength: float, side: int) -> Image.Image:
         grid = np.random.default_rng(self.rng.getrandbits(64)).normal(128, strength, (cells, cells))
-        return Image.fromarray(grid.clip(0, 255).astype(np.uint8)).resize(
-            (side, side), Image.Resampling.BICUBIC
-        )
+        return Image.fromarray(grid.clip(0, 255).astype(np.uint8)).resize((side, side), Image.Resampling.BICUBIC)
 
     def weather(self, strength: float) -> None:
         """Mottle all that is drawn so far, so that flat colours read as ground."""
@@ -112,9 +110,7 @@ class Pen:
             self.canvas.draw.polygon(self.pixels(outline, self.sun * reach), SHADOW)
         self.canvas.draw.polygon(self.pixels(outline), colour)
 
-    def rect(
-        self, width: float, height: float, colour: RGB, x: float = 0, y: float = 0, tall: float = 0
-    ) -> None:
+    def rect(self, width: float, height: float, colour: RGB, x: float = 0, y: float = 0, tall: float = 0) -> None:
         self.polygon(rectangle(width, height, x, y), colour, tall)
 
     def disc(self, radius: float, colour: tuple[int, ...], centre: complex = 0, tall: float = 0) -> None:

@@ -39,9 +39,7 @@ def write_sample(folder: Path, count: int = 330, seed: int = 0) -> None:
         scene.image.save(folder / "images" / name, quality=92)
         # Staggered by kind, so that even a small sample has all three splits.
         split = SPLITS[(lap + position) % len(SPLITS)]
-        captioned.append(
-            {"filename": name, "split": split, "sentences": [{"raw": c} for c in scene.captions]}
-        )
+        captioned.append({"filename": name, "split": split, "sentences": [{"raw": c} for c in scene.captions]})
         images.append({"id": number + 1, "file_name": f"images/{name}", "width": SIDE, "height": SIDE})
         for thing in scene.objects:
             x0, y0, x1, y1 = thing.box

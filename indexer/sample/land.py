@@ -22,12 +22,7 @@ from indexer.sample.objects import (
 from indexer.sample.waters import band, meander
 from indexer.sample.words import are, by_colour, count
 
-CROPS = {
-    "green": (92, 136, 62),
-    "dark green": (52, 96, 54),
-    "yellow": (200, 180, 98),
-    "brown": (140, 108, 78),
-}
+CROPS = {"green": (92, 136, 62), "dark green": (52, 96, 54), "yellow": (200, 180, 98), "brown": (140, 108, 78)}
 COURTS = {"blue": (58, 104, 164), "green": (62, 132, 88), "red": (178, 88, 64)}
 
 
@@ -66,8 +61,7 @@ def airport(pen: Pen, rng: Random) -> list[str]:
         f"{by_colour(parked, '[plane|airplane]')} {be} parked [near|next to|beside] a {beside}",
         f"there {be} {planes} [at|in] the airport",
         f"{planes} {be} [stopped|parked] on the [apron|tarmac] near a runway",
-        f"an airport with {planes} and "
-        + (f"a {roof} terminal building" if terminal else "green [grass|lawns]"),
+        f"an airport with {planes} and " + (f"a {roof} terminal building" if terminal else "green [grass|lawns]"),
         f"a {beside} and {by_colour(parked, '[plane|airplane]')} at an airport",
     ]
 
@@ -132,13 +126,9 @@ def forest(pen: Pen, rng: Random) -> list[str]:
     return [
         f"[this is|there is] a {density} forest with {colour} trees",
         f"[many|lots of] {colour} trees [are|grow] in a [piece of |]forest",
-        "the trees grow close together in the [forest|woods]"
-        if dense
-        else "trees are scattered over the grass",
+        "the trees grow close together in the [forest|woods]" if dense else "trees are scattered over the grass",
         f"a {density} [woodland|forest] " + ("in autumn colors" if autumn else "of green plants"),
-        "a [dirt road|path] winds through the forest"
-        if tracked
-        else f"the land is covered with {colour} trees",
+        "a [dirt road|path] winds through the forest" if tracked else f"the land is covered with {colour} trees",
     ]
 
 
@@ -211,14 +201,7 @@ def football(pen: Pen, rng: Random) -> list[str]:
         pen.line([*oval, oval[0]], 0.4, (255, 255, 255, 130))
     for stripe in range(12):
         pen.rect(10, 76, shade((72, 134, 64), 1 + stripe % 2 * 0.12), x=stripe * 10 - 55)
-    for width, height, x in (
-        (120, 76, 0),
-        (0, 76, 0),
-        (18, 42, -51),
-        (18, 42, 51),
-        (6, 20, -57),
-        (6, 20, 57),
-    ):
+    for width, height, x in ((120, 76, 0), (0, 76, 0), (18, 42, -51), (18, 42, 51), (6, 20, -57), (6, 20, 57)):
         outline(pen, width, height, x)
     pen.line(arc(11), 0.9, WHITE)
     name = "[football|soccer] field"

@@ -120,13 +120,7 @@ def parking_lot(pen: Pen, rng: Random) -> list[str]:
     if roof:
         building(pen.at(rng.uniform(-30, 30), 108), rng, ROOFS[roof], 130, 60)
     parked = pen.marked(label)
-    state = (
-        "[almost empty|mostly empty]"
-        if taken < 0.2
-        else "[nearly full|crowded]"
-        if taken > 0.9
-        else "half full"
-    )
+    state = "[almost empty|mostly empty]" if taken < 0.2 else "[nearly full|crowded]" if taken > 0.9 else "half full"
     beside = f"a {roof} building" if roof else "some [green |]trees"
     return [
         f"{count(len(parked), label)} {are(len(parked))} parked [neatly |]in the parking lot",

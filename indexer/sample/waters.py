@@ -38,10 +38,7 @@ def band(course: list[complex], low: float, high: float) -> list[complex]:
 @painter
 def harbor(pen: Pen, rng: Random) -> list[str]:
     water, taken, size = rng.choice(list(WATERS)), rng.choice([0.3, 0.7, 0.95]), rng.uniform(0.9, 1.3)
-    deck, piers = (
-        rng.choice([(176, 156, 126), (196, 192, 182)]),
-        rng.randint(1, 3) if size < 1 else rng.randint(1, 2),
-    )
+    deck, piers = (rng.choice([(176, 156, 126), (196, 192, 182)]), rng.randint(1, 3) if size < 1 else rng.randint(1, 2))
     pen.fill(WATERS[water])
     pen.rect(520, 200, CONCRETE, y=172, tall=2)
     pen.rect(520, 200, rng.choice(GRASSES + SOILS), y=190)
@@ -71,8 +68,7 @@ def harbor(pen: Pen, rng: Random) -> list[str]:
         f"a [harbor|marina] with {docks} and {by_colour(ships, 'boat')}",
         f"{count(len(ships), 'ship')} are in a port near some buildings",
         f"{boats} [along|beside] {docks} in {water} water",
-        "the [harbor|marina] "
-        + ("is crowded with boats" if taken > 0.9 else "has boats and some free berths"),
+        "the [harbor|marina] " + ("is crowded with boats" if taken > 0.9 else "has boats and some free berths"),
     ]
 
 
@@ -132,9 +128,7 @@ def beach(pen: Pen, rng: Random) -> list[str]:
         pen.polygon(band(shore, -300, 14 - 3 * step), shade(dry, 0.97 - 0.03 * step))
     for step in range(20):
         depth = (step / 19) ** 0.7
-        red, green, blue = (
-            int(a + (b - a) * depth) for a, b in zip((126, 196, 186), WATERS[water], strict=True)
-        )
+        red, green, blue = (int(a + (b - a) * depth) for a, b in zip((126, 196, 186), WATERS[water], strict=True))
         pen.polygon(band(shore, -5 * step - (300 if step == 19 else 6), -5 * step), (red, green, blue))
     pen.canvas.weather(4)
     for offset in (0, rng.uniform(10, 18), rng.uniform(26, 44)):
@@ -152,8 +146,6 @@ def beach(pen: Pen, rng: Random) -> list[str]:
         f"a {sand} beach is [next to|beside|near] the {water} [sea|ocean]",
         f"[this is|there is] a beach with {water} sea and {sand} sand",
         f"[waves|lines of white foam] lie between the {water} [ocean|sea] and the beach",
-        "[green |]trees grow behind a sandy beach"
-        if wooded
-        else "a wide sandy beach along the [coast|shore]",
+        "[green |]trees grow behind a sandy beach" if wooded else "a wide sandy beach along the [coast|shore]",
         *(["many colorful umbrellas are on the beach"] if umbrellas else []),
     ]

@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 SMALLEST_CROP = 0.8
+SHARPNESS = (-0.2, 3.4)  # 0 is blurred, and 1 is unchanged.
+COLOUR = (0.88, 1.12)
 
 
 def turn_and_crop(pixels: Tensor, side: int) -> Tensor:
@@ -21,8 +23,19 @@ def turn_and_crop(pixels: Tensor, side: int) -> Tensor:
     return views.permute(0, 2, 3, 1).contiguous()
 
 
-def jitter_colour(pixels: Tensor, strength: float) -> Tensor:
-    """Scale each picture's brightness, contrast and saturation by up to 1 ± `strength`."""
-    brightness, contrast, saturation = torch.empty(3, len(pixels), 1, 1, 1).uniform_(1 - strength, 1 + strength).to(pixels.device)
+def jitter_sharpness(pixels: Tensor) -> Tensor:
+    """Blur or sharpen each picture. Otherwise the model learns each source's resampling in place of its content."""
+    blurred = pixels
+    for axis in (1, 2):
+        length = pixels.shape[axis]
+        padded = torch.cat([blurred.narrow(axis, 0, 1), blurred, blurred.narrow(axis, length - 1, 1)], axis)
+        blurred = (padded.narrow(axis, 0, length) + padded.narrow(axis, 2, length)).add_(blurred, alpha=2).div_(4)
+    detail = torch.empty(len(pixels), 1, 1, 1).uniform_(*SHARPNESS).to(pixels.device)
+    return torch.lerp(blurred, pixels, detail)
+
+
+def jitter_colour(pixels: Tensor) -> Tensor:
+    """Scale each picture's brightness, contrast and saturation a little."""
+    brightness, contrast, saturation = torch.empty(3, len(pixels), 1, 1, 1).uniform_(*COLOUR).to(pixels.device)
     pixels = torch.lerp(pixels.mean(3, keepdim=True), pixels, saturation)
-    return (torch.lerp(pixels.mean((1, 2, 3), keepdim=True), pixels, contrast) * brightness).clamp_(0, 255)
+    return torch.lerp(pixels.mean((1, 2, 3), keepdim=True), pixels, contrast).mul_(brightness).clamp_(0, 255)

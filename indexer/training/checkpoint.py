@@ -51,7 +51,7 @@ class Checkpoint:
                 f"{self.path} is an unfinished training with other data or settings. "
                 "Repeat that command to finish it, or delete the file to start anew."
             )
-        self.step, self.scores, self.best = int(about["step"]), json.loads(about["scores"]), groups.pop("best")
+        self.step, self.scores, self.best = (int(about["step"]), json.loads(about["scores"]), groups.pop("best"))
         self.network.load_state_dict(groups.pop("network"))
         parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
         state = {

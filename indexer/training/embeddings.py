@@ -38,7 +38,9 @@ class CachedEmbeddings:
             with open_picture(path) as picture:
                 views.append(self._model().view(picture, None)[..., :3])
         size = self._model().batch_size
-        return np.concatenate([self._model().embed_images(np.stack(views[at : at + size])) for at in range(0, len(views), size)])
+        return np.concatenate(
+            [self._model().embed_images(np.stack(views[at : at + size])) for at in range(0, len(views), size)]
+        )
 
     def _vectors(
         self, noun: str, keys: Sequence[str], things: Sequence[Thing], embed: Callable[[Sequence[Thing]], np.ndarray]

@@ -1,53 +1,20 @@
-"""Captioned images for training: the cut into train and val, and their pixels, decoded once."""
+"""Examples for training: the cut into train and val, and pixels that are decoded once."""
 
 import hashlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from indexer.datasets.dataset import Dataset
+from indexer.datasets.dataset import Captioned, Dataset
+from indexer.fingerprints import among, perceptual_hashes
 from indexer.parallel import in_order
 from retrieval.errors import DatasetError, ImageError
 from retrieval.imagery.opening import open_picture
 from retrieval.terminal import counted, log, progress
 
 VAL_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class Examples:
-    pixels: np.ndarray
-    """[N, side, side, 3], backed by a temporary file so that a set may outgrow memory."""
-    captions: list[list[str]]
-
-    @classmethod
-    def load(cls, captioned: dict[Path, list[str]], side: int) -> "Examples":
-        with tempfile.TemporaryFile() as file:
-            pixels = np.memmap(file, np.uint8, "w+", shape=(len(captioned), side, side, 3))
-        captions: list[list[str]] = []
-        with progress("Reading images", len(captioned)) as advance:
-            for path, picture in zip(captioned, in_order(lambda path: _read(path, side), captioned), strict=True):
-                if picture is not None:
-                    pixels[len(captions)] = picture
-                    captions.append(captioned[path])
-                advance(1)
-        if not captions:
-            raise DatasetError(f"None of {counted(len(captioned), 'image')} could be read.")
-        return cls(pixels[: len(captions)], captions)
-
-    def __len__(self) -> int:
-        return len(self.captions)
-
-    @property
-    def texts(self) -> list[str]:
-        return [text for texts in self.captions for text in texts]
-
-    @property
-    def owners(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self)), [len(texts) for texts in self.captions])
 
 
 def cut_train_and_val(root: Path, splits: dict[str, str | None]) -> tuple[list[str], list[str]]:
@@ -63,18 +30,63 @@ def cut_train_and_val(root: Path, splits: dict[str, str | None]) -> tuple[list[s
     return train, val
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+def readable(root: Path, splits: dict[str, str | None]) -> dict[str, str | None]:
+    """Those of the train and val images that can be read. Damage should show now, and not hours into a run."""
+
+    def reads(path: str) -> bool:
+        try:
+            with open_picture(root / path) as picture:
+                picture.preview(None, 32)
+        except ImageError as error:
+            log.warning("Skipped %s", error)
+            return False
+        return True
+
+    paths = [path for path, split in splits.items() if split in (None, "train", "val")]
+    return {path: splits[path] for path, good in zip(paths, in_order(reads, paths), strict=True) if good}
 
 
-def captioned_files(dataset: Dataset, paths: Sequence[str]) -> dict[Path, list[str]]:
-    return {dataset.root / path: dataset.captions.texts[path] for path in paths}
+def captioned_examples(datasets: Sequence[Dataset], excluded: Sequence[Dataset]) -> tuple[Captioned, list[Captioned]]:
+    """All the training examples together, and each folder's val apart."""
+    train, vals = dict[Path, list[str]](), []
+    for dataset in datasets:
+        splits = readable(dataset.root, {path: dataset.split_of(path) for path in dataset.captioned()})
+        own_train, own_val = (
+            {dataset.root / path: dataset.captions.texts[path] for path in paths}
+            for paths in cut_train_and_val(dataset.root, splits)
+        )
+        train |= own_train
+        vals.append(Captioned.of(own_val))
+    return Captioned.of(_without(train, excluded) if excluded else train), vals
 
 
-def _read(path: Path, side: int) -> np.ndarray | None:
-    try:
+def _without(train: dict[Path, list[str]], excluded: Sequence[Dataset]) -> dict[Path, list[str]]:
+    banned = []
+    for dataset in excluded:
+        tests = [path for path in dataset.paths() if dataset.split_of(path) == "test"]
+        banned += [dataset.root / path for path in tests or dataset.paths()]
+    same = among(perceptual_hashes(list(train)), perceptual_hashes(banned))
+    log.info("Left out %s that the excluded folders have too.", counted(int(same.sum()), "image"))
+    if (~same).sum() < 2:
+        raise DatasetError("--exclude leaves too few images to train on.")
+    return {path: texts for (path, texts), drop in zip(train.items(), same, strict=True) if not drop}
+
+
+def load_pixels(paths: Sequence[Path], side: int) -> np.ndarray:
+    """[N, side, side, 3], backed by a temporary file so that a set may outgrow memory."""
+
+    def read(path: Path) -> np.ndarray:
         with open_picture(path) as picture:
             return picture.pixels(None, side)
-    except ImageError as error:
-        log.warning("Skipped %s", error)
-        return None
+
+    with tempfile.TemporaryFile() as file:
+        pixels = np.memmap(file, np.uint8, "w+", shape=(len(paths), side, side, 3))
+    with progress("Reading images", len(paths)) as advance:
+        for row, picture in enumerate(in_order(read, paths)):
+            pixels[row] = picture
+            advance(1)
+    return pixels
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -28,6 +28,10 @@ class Schedule:
     decay: Literal["cosine", "steps"] = "cosine"
     warm_up: float = 0.05
     """As a share of all steps."""
+
+    def for_examples(self, count: int) -> "Schedule":
+        """A small set gets smaller batches, or an epoch would be a single step."""
+        return replace(self, batch_size=min(self.batch_size, max(16, count // 8)))
 
     def rate_factor(self, step: int, steps: int) -> float:
         rising = min(1, (step + 1) / max(1, self.warm_up * steps))
@@ -81,7 +85,14 @@ def fit(task: Task, schedule: Schedule, seed: int, output: Path, settings: str) 
             advance(1)
             if batch + 1 == batches:
                 score = _validate(task, state)
-                log.info("Epoch %d of %d: loss %.3f, val %s %.2f", epoch + 1, schedule.epochs, np.mean(losses), task.metric, score)
+                log.info(
+                    "Epoch %d of %d: loss %.3f, val %s %.2f",
+                    epoch + 1,
+                    schedule.epochs,
+                    np.mean(losses),
+                    task.metric,
+                    score,
+                )
                 losses.clear()
             if batch + 1 == batches or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
                 state.save()

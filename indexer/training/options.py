@@ -1,5 +1,6 @@
 """The settings of a training run, whatever the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +14,10 @@ class TrainingOptions:
     recipe: str = "default"
     start: str | None = None
     """The model to fine-tune."""
+    teacher: str | None = None
+    """A CLIP-like model whose vectors a scene model also learns to imitate."""
+    exclude: Sequence[str | Path] = ()
+    """Folders whose images are left out of training, under whatever name: their test split if they have one."""
     captions: str | Path | None = None
     classes: str | Path | None = None
     """For regions: the classes to learn, as a file of `name: description` lines or a list with commas."""
@@ -27,8 +32,8 @@ class TrainingOptions:
     seed: int = 0
     device: str = "auto"
 
-    def adjust(self, schedule: Schedule) -> Schedule:
-        factor = self.rate / schedule.rate if self.rate else FINE_TUNING_RATE if self.start else 1
+    def adjust(self, schedule: Schedule, fine_tuning: bool) -> Schedule:
+        factor = self.rate / schedule.rate if self.rate else FINE_TUNING_RATE if fine_tuning else 1
         return replace(
             schedule,
             epochs=self.epochs or schedule.epochs,

@@ -7,17 +7,22 @@ from typing import Any
 from indexer.training.loop import checkpoint_path
 from indexer.training.options import TrainingOptions
 from retrieval.files import claim_output
-from retrieval.models.loading import find_model, open_archive
+from retrieval.models.loading import find_model
 
 
 def train(
-    folders: str | Path | Sequence[str | Path], model: str | Path, *, regions: bool = False, force: bool = False, **options: Any
+    folders: str | Path | Sequence[str | Path],
+    model: str | Path,
+    *,
+    regions: bool = False,
+    force: bool = False,
+    **options: Any,
 ) -> float:
     """Write `model`, and return its score on val. `options` are the fields of `TrainingOptions`."""
     roots = [Path(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
     settings, output = TrainingOptions(**options), Path(model)
     claim_output(output, force)
-    start = open_archive(find_model(settings.start, "region" if regions else "scene")) if settings.start else None
+    start = find_model(settings.start, "region" if regions else "scene") if settings.start else None
     if regions:
         from indexer.training.region.train import train_regions as run
     else:

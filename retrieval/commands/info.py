@@ -21,11 +21,13 @@ def info(collection: Path, check: bool, form: str) -> None:
 
     with closing(Catalog(collection)) as catalog, catalog.explaining():
         catalog.db.execute("BEGIN")
-        facts = summary(catalog) | ({"problems": problems(catalog)} if check else {})
+        facts = summary(catalog)
+        if check:
+            facts["problems"] = problems(catalog)
     if form == "json":
         click.echo(json.dumps(facts, ensure_ascii=False))
     else:
-        for name, value in (facts | facts["options"] | {"regions": facts["regions"], "captions": facts["captions"]}).items():
+        for name, value in (facts | facts["options"] | facts).items():
             if name not in ("skipped", "options", "problems") and (value or name in ("files", "images")):
                 shown = ", ".join(map(str, value)) if isinstance(value, list | dict) else value
                 click.echo(printable(f"{name.replace('_', ' '):<14}{shown}"))
@@ -33,6 +35,8 @@ def info(collection: Path, check: bool, form: str) -> None:
             click.echo()
             print_table(("skipped", "reason"), [entry.values() for entry in facts["skipped"]])
     if found := facts.get("problems"):
-        raise CollectionError(f"{counted(len(found), 'problem')}: {'; '.join(found)}. Run `skyseek index` again to mend it.")
+        raise CollectionError(
+            f"{counted(len(found), 'problem')}: {'; '.join(found)}. Run `skyseek index` again to mend it."
+        )
     if check:
         log.info("All checksums match, and rows and vectors agree.")

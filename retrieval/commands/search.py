@@ -25,7 +25,9 @@ BATCH = 256
 @click.option("--not", "not_texts", multiple=True, metavar="TEXT", help="Push away from this. Repeatable.")
 @click.option("--unlike", type=int, multiple=True, metavar="ID", help="Push away from this hit. Repeatable.")
 @click.option("--queries", type=click.File(encoding="utf-8-sig"), metavar="FILE", help="Run each line as a query.")
-@click.option("--in", "target", type=click.Choice(["images", "captions", "regions"]), default="images", show_default=True)
+@click.option(
+    "--in", "target", type=click.Choice(["images", "captions", "regions"]), default="images", show_default=True
+)
 @click.option("-k", default=10, show_default=True, help="How many hits.")
 @click.option("--offset", default=0, help="Skip this many hits first.")
 @click.option("--distinct", is_flag=True, help="Give each wording of a caption once.")
@@ -39,7 +41,9 @@ BATCH = 256
 @click.option("--min-size", type=float, metavar="PIXELS", help="Only regions whose longer side is at least this.")
 @click.option("--max-size", type=float, metavar="PIXELS", help="Only regions whose longer side is at most this.")
 @click.option("--at-least", metavar="CLASS:N,...", help="Only images with this many objects, as in truck:5.")
-@click.option("--format", "form", type=click.Choice(["table", "json", "csv", "geojson"]), default="table", show_default=True)
+@click.option(
+    "--format", "form", type=click.Choice(["table", "json", "csv", "geojson"]), default="table", show_default=True
+)
 @click.option("--folder", type=click.Path(path_type=Path), help="Where the imagery is now, if it has moved.")
 @device_option
 def search(collection: Path, text: str | None, queries: TextIO | None, form: str, **options: Any) -> None:
@@ -52,7 +56,9 @@ def search(collection: Path, text: str | None, queries: TextIO | None, form: str
         raise QueryError("--queries goes with no TEXT, and with the formats table, json and csv.")
     with Collection.open(collection, options.pop("device"), options.pop("folder")) as opened:
         filter = Filter(**{name: options.pop(name) for name in Filter.__dataclass_fields__})
-        query = Query(text or (queries and "each line"), box=parse_box(options.pop("box")), filter=filter, **options)
+        query = Query(
+            "each line in turn" if queries else text, box=parse_box(options.pop("box")), filter=filter, **options
+        )
         if queries:
             return _search_lines(opened, query, queries, form)
         [answer] = opened.answer([query])
@@ -84,7 +90,12 @@ def _search_lines(collection: "Collection", pattern: "Query", file: TextIO, form
             if form == "table":
                 _print_hits(answer.hits, query.text)
             else:
-                click.echo(to_json(answer.hits) if form == "json" else csv_text([query.text, *row] for row in csv_rows(answer.hits)), nl=False)
+                click.echo(
+                    to_json(answer.hits)
+                    if form == "json"
+                    else csv_text([query.text, *row] for row in csv_rows(answer.hits)),
+                    nl=False,
+                )
 
 
 def _print_hits(hits: "list[Hit]", title: str | None = None) -> None:

@@ -13,6 +13,7 @@ Bounds = tuple[float, float, float, float]
 Corners = tuple[tuple[float, float], ...]
 """Longitude and latitude of a box's top left, bottom left, bottom right and top right corners."""
 
+DEGREES = "EPSG:4326"
 EARTH_RADIUS = 6_371_008.8
 POINTS_A_SIDE = 8
 
@@ -59,17 +60,27 @@ class Georeference:
 
     def to_degrees(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
         """Longitudes and latitudes [2, N], or None if a point is off the Earth."""
-        from rasterio._err import CPLE_BaseError
-        from rasterio.warp import transform
-
         a, b, c, d, e, f = self.transform
-        try:
-            points = np.array(
-                transform(_parsed(self.crs), _parsed("EPSG:4326"), a * columns + b * rows + c, d * columns + e * rows + f)
-            )
-        except CPLE_BaseError:
-            return None
+        points = _reproject(self.crs, DEGREES, a * columns + b * rows + c, d * columns + e * rows + f)
         return points if np.isfinite(points).all() and np.abs(points[1]).max() <= 90 + 1e-6 else None
+
+    def to_pixels(self, longitudes: np.ndarray, latitudes: np.ndarray) -> np.ndarray:
+        """Columns and rows [2, N]; not finite where the file's projection does not reach."""
+        a, b, c, d, e, f = self.transform
+        with np.errstate(invalid="ignore"):
+            return np.asarray(
+                np.linalg.inv([[a, b], [d, e]]) @ (_reproject(DEGREES, self.crs, longitudes, latitudes) - [[c], [f]])
+            )
+
+
+def _reproject(source: str, target: str, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    from rasterio._err import CPLE_BaseError
+    from rasterio.warp import transform
+
+    try:
+        return np.array(transform(_parsed(source), _parsed(target), xs, ys))
+    except CPLE_BaseError:
+        return np.full((2, len(xs)), np.nan)
 
 
 @lru_cache(maxsize=256)

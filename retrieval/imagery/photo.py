@@ -7,7 +7,7 @@ from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from retrieval.errors import ImageError
 from retrieval.imagery.picture import Box, Picture, Size
@@ -59,7 +59,7 @@ class Photo(Picture):
         try:
             with Image.open(file, formats=FORMATS) as image:
                 yield image
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise ImageError(self._name, "damaged: its header cannot be read") from error
         except (OSError, SyntaxError, ValueError, EOFError) as error:
             raise ImageError(self._name, f"damaged: {error}") from error

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from retrieval.imagery.georeference import Georeference
+from retrieval.imagery.georeference import Footprint, Georeference
 
 Box = tuple[int, int, int, int]
 """x0, y0, x1, y1 in a file's pixels, as the file is shown (after any EXIF turn)."""
@@ -31,6 +31,9 @@ class Picture(ABC):
     @property
     def box(self) -> Box:
         return 0, 0, self.width, self.height
+
+    def footprint(self, box: Box | None = None) -> Footprint | None:
+        return self.georeference.footprint(box or self.box) if self.georeference else None
 
     def pixels(self, box: Box | None, side: int) -> np.ndarray:
         """A part as a model takes it: [side, side, 3] bytes."""

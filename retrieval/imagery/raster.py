@@ -78,7 +78,7 @@ class Raster(Picture):
         values = np.concatenate(layers)
         if not self._masked:
             zero_is_fill = self.georeference is not None and self._palette is None
-            valid = values.any(0) if zero_is_fill else ~valid
+            valid |= values.any(0) if zero_is_fill else True
         if np.iscomplexobj(values):
             values = np.log(np.abs(values).clip(1e-12))
         return values, valid & np.isfinite(values).all(0) if values.dtype.kind == "f" else valid
@@ -93,7 +93,10 @@ class Raster(Picture):
 
     @cached_property
     def _palette(self) -> np.ndarray | None:
-        if len(self._files) * len(self._bands) > 1 or self._first.colorinterp[self._bands[0] - 1] != ColorInterp.palette:
+        if (
+            len(self._files) * len(self._bands) > 1
+            or self._first.colorinterp[self._bands[0] - 1] != ColorInterp.palette
+        ):
             return None
         colours = self._first.colormap(self._bands[0])
         return np.array([colours[entry][:3] for entry in range(len(colours))], np.uint8)

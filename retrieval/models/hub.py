@@ -18,14 +18,20 @@ def download(repository: str, patterns: Sequence[str], revision: str | None = No
     disable_progress_bars()
     for offline in (True, False):
         try:
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns), local_files_only=offline))
+            folder = Path(
+                snapshot_download(
+                    repository, revision=revision, allow_patterns=list(patterns), local_files_only=offline
+                )
+            )
             if any(folder.glob("*.safetensors")):
                 return folder
         except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
             log.debug("%s", error)
         if offline:
             log.info("Downloading %s from Hugging Face, once.", repository)
-    raise ModelError(f"Could not download safetensors weights of {repository} from Hugging Face. Check the name and the network.")
+    raise ModelError(
+        f"Could not download safetensors weights of {repository} from Hugging Face. Check the name and the network."
+    )
 
 
 def download_transformer(name: str, revision: str | None = None) -> Path:

@@ -1,5 +1,7 @@
 """From what a user types after --model to a model, and the record by which a collection finds it again."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -8,6 +10,7 @@ from retrieval.errors import ModelError
 from retrieval.files import checksum
 from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
+from retrieval.models.hub import download_transformer
 from retrieval.models.protocol import SceneEncoder
 
 if TYPE_CHECKING:
@@ -16,44 +19,76 @@ if TYPE_CHECKING:
 BUNDLED = "bundled"
 Kind = Literal["scene", "region"]
 
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
 
 @dataclass(frozen=True)
 class ModelSource:
     name: str
     fingerprint: str
-    """A file's checksum, or a hub model's revision."""
-    file: Path | None
-    """None for a hub model."""
+    """A checksum of the weights, or a hub model's revision."""
+    file: Path | None = None
+    """The file that `skyseek train` made. None for a transformers model, whose `name` is its hub name or folder."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.fingerprint[:8]})"
+
+    def archive(self) -> Archive:
+        if not self.file:
+            raise ModelError(f"{self.name} was not made by `skyseek train`.")
+        return Archive.open(self.file)
+
+    def base(self) -> "ModelSource | None":
+        """The transformers model that this is, or that it adapts. None for skyseek's own networks."""
+        record = self.archive().about.get("base") if self.file else {"name": self.name, "fingerprint": self.fingerprint}
+        return ModelSource(record["name"], record["fingerprint"]) if record else None
 
 
 def find_model(given: str | Path | None, kind: Kind) -> ModelSource:
     if given in (None, BUNDLED):
         file = Path(__file__).with_name("bundled") / f"{kind}.safetensors"
         return ModelSource(BUNDLED, checksum(file), file)
-    file = Path(str(given))
-    if not file.is_file():
-        raise ModelError(f"{given}: no such model. Give a file made by `skyseek train`, or `{BUNDLED}`.")
-    if (actual := Archive.open(file).about["kind"]) != kind:
-        raise ModelError(f"{given} is a {actual} model, and a {kind} model is needed here.")
-    return ModelSource(file.name, checksum(file), file)
+    path = Path(str(given))
+    if path.is_file():
+        if (actual := Archive.open(path).about["kind"]) != kind:
+            raise ModelError(f"{given} is a {actual} model, and a {kind} model is needed here.")
+        return ModelSource(path.name, checksum(path), path)
+    if kind == "scene" and (path / "config.json").is_file():
+        return ModelSource(str(path.resolve()), _folder_fingerprint(path))
+    # A mistyped local path must not be sent to the hub.
+    if (
+        kind == "scene"
+        and _HUB_NAME.fullmatch(str(given))
+        and not path.parent.exists()
+        and path.suffix != ".safetensors"
+    ):
+        return ModelSource(str(given), download_transformer(str(given)).name)
+    others = ", a Hugging Face name or folder" if kind == "scene" else ""
+    raise ModelError(f"{given}: no such model. Give a file made by `skyseek train`{others}, or `{BUNDLED}`.")
 
 
 def load_scene_model(source: ModelSource, device: str = "auto") -> SceneEncoder:
-    from retrieval.models.scene.model import SceneModel
+    if not (base := source.base()):
+        from retrieval.models.scene.model import SceneModel
 
-    return SceneModel(open_archive(source), choose_device(device))
+        return SceneModel(source.archive(), choose_device(device))
+
+    from retrieval.models.clip.adapters import AdaptedModel, Adapters
+    from retrieval.models.clip.transformer import TransformerModel
+
+    if Path(base.name).is_absolute() and _folder_fingerprint(Path(base.name)) != base.fingerprint:
+        raise ModelError(
+            f"The model in {base.name} is gone or has changed, so its vectors would not match. Put it back."
+        )
+    model = TransformerModel(base.name, base.fingerprint, choose_device(device))
+    return AdaptedModel(model, Adapters.open(source.archive())) if source.file else model
 
 
 def load_region_model(source: ModelSource, device: str = "auto") -> "RegionModel":
     from retrieval.models.region.model import RegionModel
 
-    return RegionModel.open(open_archive(source), choose_device(device))
+    return RegionModel.open(source.archive(), choose_device(device))
 
 
-def open_archive(source: ModelSource) -> Archive:
-    if not source.file:
-        raise ModelError(f"{source.name} was not made by `skyseek train`.")
-    return Archive.open(source.file)
+def _folder_fingerprint(folder: Path) -> str:
+    return hashlib.sha256("".join(map(checksum, sorted(folder.glob("*.safetensors")))).encode()).hexdigest()

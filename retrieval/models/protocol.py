@@ -35,10 +35,16 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))
 
 
-def sliding_heat(model: SceneEncoder, picture: Picture, box: Box | None, query: np.ndarray, across: int = 4) -> np.ndarray:
+def sliding_heat(
+    model: SceneEncoder, picture: Picture, box: Box | None, query: np.ndarray, across: int = 4
+) -> np.ndarray:
     """A heat map for a model that gives one vector an image: the score of each of some overlapping windows."""
     x0, y0, x1, y1 = box or picture.box
     xs, ys = (np.linspace(low, high, across + 2).astype(int).tolist() for low, high in ((x0, x1), (y0, y1)))
-    windows = [(xs[i], ys[j], max(xs[i + 2], xs[i] + 1), max(ys[j + 2], ys[j] + 1)) for j in range(across) for i in range(across)]
+    windows = [
+        (xs[i], ys[j], max(xs[i + 2], xs[i] + 1), max(ys[j + 2], ys[j] + 1))
+        for j in range(across)
+        for i in range(across)
+    ]
     vectors = model.embed_images(np.stack([model.view(picture, window)[..., :3] for window in windows]))
     return np.reshape(vectors @ query, (across, across))

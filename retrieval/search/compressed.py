@@ -23,20 +23,23 @@ class CompressedIndex:
     def open(cls, path: Path, record: FaissFile) -> "CompressedIndex | None":
         try:
             if is_intact(path, record.checksum):
-                with path.open("rb") as file:  # FAISS cannot open every path itself.
-                    return cls(faiss.read_index(faiss.PyCallbackIOReader(file.read)), record.nprobe, record.shortlist)
+                # Through Python, since FAISS cannot open every path itself.
+                return cls(faiss.deserialize_index(np.memmap(path, mode="r")), record.nprobe, record.shortlist)
         except (OSError, RuntimeError):
             pass
         log.warning("%s is missing or damaged, so searches are exact and slower. `skyseek index` rebuilds it.", path)
         return None
 
-    def candidates(self, queries: np.ndarray, count: int, allowed: np.ndarray | None, share: float) -> list[np.ndarray | None]:
+    def candidates(
+        self, queries: np.ndarray, count: int, allowed: np.ndarray | None, share: float
+    ) -> list[np.ndarray | None]:
         """For each query a short list of allowed rows, or None where it would not fill `count`."""
         widening = max(1, count // FIRST_HITS)
         if self.shortlist * widening > self.index.ntotal * share / 4:
             return [None] * len(queries)
         # A filter may rule out just the lists nearest the query, so a real one probes them all.
-        parameters = faiss.SearchParametersIVF(nprobe=min(self.lists, self.nprobe * widening) if share > 0.8 else self.lists)
+        parameters = faiss.SearchParametersIVF()
+        parameters.nprobe = min(self.lists, self.nprobe * widening) if share > 0.8 else self.lists
         if allowed is not None:
             bitmap = np.packbits(allowed, bitorder="little")
             parameters.sel = selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))  # noqa: F841

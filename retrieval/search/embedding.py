@@ -51,7 +51,9 @@ class Models:
 class Embedder:
     """Embeds for one target, always with that target's own model."""
 
-    def __init__(self, models: Models, snapshot: Snapshot, catalog: Catalog, target: str, queries: Sequence[Query]) -> None:
+    def __init__(
+        self, models: Models, snapshot: Snapshot, catalog: Catalog, target: str, queries: Sequence[Query]
+    ) -> None:
         self._models, self._snapshot, self._catalog = models, snapshot, catalog
         self._regions = target == "regions"
         texts = list(dict.fromkeys(text for query in queries for text in _texts_of(query)))
@@ -73,7 +75,9 @@ class Embedder:
                 wanted.append(self._pixels(picture, query.box))
         if query.like:
             cut = query.box if query.image is None else None
-            wanted.append(_blend([self._item(id, "like", None if place else cut) for place, id in enumerate(query.like)]))
+            wanted.append(
+                _blend([self._item(id, "like", None if place else cut) for place, id in enumerate(query.like)])
+            )
         unwanted = [self._embedded[text] for text in query.not_texts if text in self._embedded]
         unwanted += [self._item(id, "unlike", None) for id in query.unlike]
         vector = unit(_blend(wanted) - AWAY * _blend(unwanted)) if unwanted else _blend(wanted)
@@ -81,7 +85,7 @@ class Embedder:
 
     def _texts(self, texts: Sequence[str]) -> np.ndarray:
         model = self._models.regions(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
-        return model.embed_texts(texts) * np.array([any(map(str.isalnum, text)) for text in texts])[:, None]
+        return np.where([[any(map(str.isalnum, text))] for text in texts], model.embed_texts(texts), 0)
 
     def _item(self, id: int, field: str, cut: Box | None) -> np.ndarray:
         item = read_item(self._catalog, id, field)
@@ -97,7 +101,9 @@ class Embedder:
         if box and not (0 <= box[0] < box[2] <= picture.width and 0 <= box[1] < box[3] <= picture.height):
             raise QueryError(f"The box {list(box)} is not inside the {picture.width} × {picture.height} image.", "box")
         if self._regions:
-            return np.asarray(self._models.regions(self._snapshot).embed_boxes(picture, np.array([box or picture.box]))[0])
+            return np.asarray(
+                self._models.regions(self._snapshot).embed_boxes(picture, np.array([box or picture.box]))[0]
+            )
         model = self._models.scenes(self._snapshot)
         return np.asarray(model.embed_images(model.view(picture, box)[None, ..., :3])[0])
 

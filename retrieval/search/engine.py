@@ -90,7 +90,9 @@ class VectorSet:
         """The tiers have fixed sizes, whatever page is wanted, so that pages neither repeat nor skip."""
         count, given = FIRST_HITS, set[int]()
         while True:
-            yield from (pair for pair in zip(ranking.ids.tolist(), ranking.scores.tolist(), strict=True) if pair[0] not in given)
+            yield from (
+                pair for pair in zip(ranking.ids.tolist(), ranking.scores.tolist(), strict=True) if pair[0] not in given
+            )
             if len(ranking.ids) < count:
                 return
             given.update(ranking.ids.tolist())
@@ -98,5 +100,7 @@ class VectorSet:
             ranking = self._best(query[None], count, allowed)[0]
 
     def _best(self, queries: np.ndarray, count: int, allowed: list[Allowed]) -> list[Ranking]:
-        parts = [segment.best(queries, count, own, self._hold) for segment, own in zip(self.segments, allowed, strict=True)]
+        parts = [
+            segment.best(queries, count, own, self._hold) for segment, own in zip(self.segments, allowed, strict=True)
+        ]
         return [Ranking.best_of(list(rankings), count) for rankings in zip(*parts, strict=True)]

@@ -88,7 +88,9 @@ def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> tu
     """The ids that pass, and a notice for each field that some rows lack."""
     catalog.db.create_function("casefold", 1, lambda text: text and text.lower(), deterministic=True)
     where = "".join(f" AND {condition.sql}" for condition in conditions)
-    ids = catalog.ids(f"SELECT items.id {_ROWS}{where}", target, *(v for condition in conditions for v in condition.values))
+    ids = catalog.ids(
+        f"SELECT items.id {_ROWS}{where}", target, *(v for condition in conditions for v in condition.values)
+    )
     notices = []
     for column, name in dict(condition.needs for condition in conditions if condition.needs).items():
         if lacking := catalog.value(f"SELECT count(*) {_ROWS} AND {column} IS NULL", target):

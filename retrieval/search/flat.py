@@ -35,7 +35,9 @@ class FlatIndex:
             log.warning("The card has no room for %s vectors, so the CPU searches them.", f"{len(vectors):,}")
             return None
 
-    def candidates(self, queries: np.ndarray, count: int, allowed: np.ndarray | None, share: float) -> list[np.ndarray | None]:
+    def candidates(
+        self, queries: np.ndarray, count: int, allowed: np.ndarray | None, share: float
+    ) -> list[np.ndarray | None]:
         """For each query, rows sure to hold its best `count` allowed ones, or None where this index cannot tell.
 
         FAISS ignores selectors on the GPU, so more is fetched, by the `share` that is allowed, and then filtered.

@@ -17,11 +17,12 @@ MOST = 2**31
 def page(catalog: Catalog, ranked: Iterator[tuple[int, float]], query: Query) -> list[Hit]:
     end = min(query.offset + query.k, MOST)
     hits = _read_lazily(catalog, (pair for pair in ranked if pair[0] not in query.unlike), end)
+    held: dict[int, Hit] = {}
     if query.target == "images":
-        hits = _spread(hits)
+        hits = _spread(hits, held)
     elif query.target == "captions" and query.distinct:
         hits = _distinct(hits)
-    return sorted(islice(hits, min(query.offset, end), end), key=lambda hit: (-hit.score, hit.id))
+    return sorted(islice(hits, min(query.offset, end), end), key=lambda hit: (hit.id in held, -hit.score, hit.id))
 
 
 def _read_lazily(catalog: Catalog, ranked: Iterator[tuple[int, float]], chunk: int) -> Iterator[Hit]:
@@ -29,21 +30,22 @@ def _read_lazily(catalog: Catalog, ranked: Iterator[tuple[int, float]], chunk: i
         yield from read_hits(catalog, scored)
 
 
-def _spread(hits: Iterator[Hit]) -> Iterator[Hit]:
+def _spread(hits: Iterator[Hit], held: dict[int, Hit]) -> Iterator[Hit]:
     """Hold back each tile that overlaps a better one, until nothing else is left."""
     shown: dict[tuple[str | None, int, int], list[Box]] = defaultdict(list)
-    held = []
     for hit in hits:
         if hit.box:
             x0, y0, x1, y1 = hit.box
-            cells = [shown[hit.path, x, y] for x in range(x0 >> 10, (x1 >> 10) + 1) for y in range(y0 >> 10, (y1 >> 10) + 1)]
+            cells = [
+                shown[hit.path, x, y] for x in range(x0 >> 10, (x1 >> 10) + 1) for y in range(y0 >> 10, (y1 >> 10) + 1)
+            ]
             if any(_crowds(hit.box, other) for cell in cells for other in cell):
-                held.append(hit)
+                held[hit.id] = hit
                 continue
             for cell in cells:
                 cell.append(hit.box)
         yield hit
-    yield from held
+    yield from held.values()
 
 
 def _crowds(one: Box, other: Box) -> bool:

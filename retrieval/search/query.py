@@ -82,8 +82,8 @@ class UnknownWords(QueryError):
 
     def __init__(self, text: str, words: dict[str, list[str]], field: str) -> None:
         detail = f"It has {describe_unknown(words)}" if words else "Name something that can be seen"
-        super().__init__(f"The model knows no word to search for in {text[:80]!r}. {detail}.", field)
-        self.words = words
+        self.words, self.summary = words, f"The model knows no word to search for in {text[:80]!r}."
+        super().__init__(f"{self.summary} {detail}.", field)
 
 
 def describe_unknown(words: dict[str, list[str]]) -> str:

@@ -46,10 +46,10 @@ class Reader:
         for query, fault in zip(queries, faults, strict=True):
             if fault and strict:
                 raise fault
+            unknown = embedder.unknown_words(" ".join([query.text or "", *query.not_texts]))
             if fault:
-                yield Answer([], {}, [str(fault)])
+                yield Answer([], unknown, [fault.summary])
             else:
-                unknown = embedder.unknown_words(" ".join([query.text or "", *query.not_texts]))
                 yield Answer(page(self.catalog, next(streams), query), unknown, notices)
 
     def _by_count(self, query: Query) -> Iterator[tuple[int, float]]:

@@ -42,4 +42,6 @@ def scan(vectors: np.ndarray, query: np.ndarray, count: int, rows: np.ndarray | 
 def settle(vectors: np.ndarray, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Final scores. Summed in float64 and rounded, they do not depend on the chip or on a row's neighbours."""
     blocks = np.split(rows, range(BLOCK, len(rows), BLOCK))
-    return np.concatenate([widen(vectors[block]).astype(np.float64) @ query.astype(np.float64) for block in blocks]).round(7)
+    return np.concatenate(
+        [widen(vectors[block]).astype(np.float64) @ query.astype(np.float64) for block in blocks]
+    ).round(7)

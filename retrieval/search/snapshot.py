@@ -28,9 +28,12 @@ class Snapshot:
         self.classes: list[str] = list(catalog.meta("classes", {}))
         self.scene_model, self.region_model = catalog.model("scene"), catalog.model("region")
         opened = {one.file: one for old in previous.sets.values() for one in old.segments} if previous else {}
-        self.sets = {
+        self.sets: dict[str, VectorSet] = {
             target: VectorSet(
-                [opened.get(file) or SegmentSearcher(catalog.folder / DATA, file, device) for file in catalog.segments(target)],
+                [
+                    opened.get(file) or SegmentSearcher(catalog.folder / DATA, file, device)
+                    for file in catalog.segments(target)
+                ],
                 catalog.ids("SELECT id FROM deleted WHERE target = ?", target),
             )
             for target in TARGETS

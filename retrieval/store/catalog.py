@@ -53,7 +53,9 @@ class Catalog:
             self.db.row_factory = sqlite3.Row
             self.version: int = self.value("PRAGMA user_version")
         if self.version > FORMAT:
-            raise CollectionError(f"{folder} has format {self.version}, newer than this skyseek's {FORMAT}. Upgrade skyseek.")
+            raise CollectionError(
+                f"{folder} has format {self.version}, newer than this skyseek's {FORMAT}. Upgrade skyseek."
+            )
         if not self.version and not create:
             raise CollectionError(f"{folder} has nothing committed yet. Run `skyseek index` to build it.")
 

@@ -22,7 +22,10 @@ class Segment(NamedTuple):
 def write_segment(path: Path, rows: int, dimension: int, blocks: Iterable[Segment]) -> None:
     # Through a Python file, so that a full disk is an ordinary OSError.
     with replacing(path) as scratch, scratch.open("wb+") as raw, h5py.File(raw, "w") as file:
-        ids, vectors = file.create_dataset("ids", (rows,), "<i8"), file.create_dataset("vectors", (rows, dimension), "<f2")
+        ids, vectors = (
+            file.create_dataset("ids", (rows,), "<i8"),
+            file.create_dataset("vectors", (rows, dimension), "<f2"),
+        )
         start = 0
         for block in blocks:
             end = start + len(block.ids)
@@ -35,7 +38,9 @@ def open_segment(path: Path, rows: int) -> Segment:
         with h5py.File(path, "r", locking=False) as file:
             places = [(data.id.get_offset(), data.dtype, data.shape) for data in (file["ids"], file["vectors"])]
         whole = np.memmap(path, mode="r")
-        segment = Segment(*(np.frombuffer(whole, dtype, math.prod(shape), at).reshape(shape) for at, dtype, shape in places))
+        segment = Segment(
+            *(np.frombuffer(whole, dtype, math.prod(shape), at).reshape(shape) for at, dtype, shape in places)
+        )
         if len(segment.ids) != rows or len(segment.vectors) != rows:
             raise ValueError("wrong number of rows")
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:

@@ -89,11 +89,7 @@ def test_the_mosaic_is_tiled_and_has_half_metre_pixels_in_utm(tmp_path: Path) ->
     assert len({kind for kind, _ in cells}) == 6
     assert cells[4][1] == (256, 256, 512, 512)
     with rasterio.open(tmp_path / "mosaic.tif") as raster:
-        assert (raster.crs.to_dict()["proj"], raster.res, raster.profile["tiled"]) == (
-            "utm",
-            (0.5, 0.5),
-            True,
-        )
+        assert (raster.crs.to_dict()["proj"], raster.res, raster.profile["tiled"]) == ("utm", (0.5, 0.5), True)
         pixels = raster.read()
     assert pixels.shape == (3, 512, 768)
     assert all(np.std(pixels[1, y0:y1, x0:x1]) > 5 for _, (x0, y0, x1, y1) in cells)

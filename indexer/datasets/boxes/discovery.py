@@ -65,7 +65,7 @@ def _attach(layout: str, annotated: list[Boxes], listing: Listing) -> BoxSet:
 
 def _split_lists(listing: Listing) -> dict[str, str]:
     """The split of each stem that a `train.txt`, `val.txt` or `test.txt` lists."""
-    splits = {}
+    splits: dict[str, str] = {}
     for source in listing.ending(".txt"):
         if (name := _stem(source).lower()) in ("train", "val", "valid", "test"):
             names = read_text(listing.root / source).split("\n")

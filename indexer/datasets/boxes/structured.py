@@ -33,7 +33,9 @@ def read_voc(listing: Listing) -> Iterator[Boxes]:
         boxes = Boxes(source[: -len(".xml")], source)
         with _blaming(listing.root / source, "Pascal VOC"):
             for thing in root.iterfind("object"):
-                x0, y0, x1, y1 = (float(thing.findtext(f"bndbox/{end}", "")) for end in ("xmin", "ymin", "xmax", "ymax"))
+                x0, y0, x1, y1 = (
+                    float(thing.findtext(f"bndbox/{end}", "")) for end in ("xmin", "ymin", "xmax", "ymax")
+                )
                 difficult = thing.findtext("difficult", "").strip() == "1"
                 boxes.add(thing.findtext("name", "object"), (x0 - 1, y0 - 1, x1, y1), difficult)
         yield boxes
@@ -48,7 +50,9 @@ def read_detrac(listing: Listing) -> Iterator[Boxes]:
             ignored = [corners(box) for box in root.iterfind("ignored_region/box")]
             for frame in root.iterfind("frame"):
                 boxes = Boxes(f"{root.attrib['name']}/img{int(frame.attrib['num']):05}.jpg", source, ignored=ignored)
-                for box, about in zip(frame.iterfind("*/target/box"), frame.iterfind("*/target/attribute"), strict=True):
+                for box, about in zip(
+                    frame.iterfind("*/target/box"), frame.iterfind("*/target/attribute"), strict=True
+                ):
                     boxes.add(about.attrib["vehicle_type"], corners(box))
                 yield boxes
 
@@ -85,9 +89,10 @@ def _xml_files(listing: Listing, tag: str) -> Iterator[tuple[str, ElementTree.El
 
 @contextmanager
 def _blaming(path: Path, layout: str, *also: type[Exception]) -> Iterator[None]:
+    faults: tuple[type[Exception], ...] = (TypeError, ValueError, *also)
     try:
         yield
     except KeyError as error:
         raise DatasetError(f"{path} is not valid {layout}: {error} is missing.") from error
-    except (TypeError, ValueError, *also) as error:
+    except faults as error:
         raise DatasetError(f"{path} is not valid {layout}: {error}.") from error

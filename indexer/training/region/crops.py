@@ -40,9 +40,15 @@ def random_crop(example: Annotated, around: int | None, side: int, random: np.ra
     if example.overhead and random.random() < 0.5:
         image, boxes = image.transpose(Image.Transpose.TRANSPOSE), boxes[:, [1, 0, 3, 2]]
     if example.overhead and random.random() < 0.5:
-        image, boxes = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM), boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, side] * 2
+        image, boxes = (
+            image.transpose(Image.Transpose.FLIP_TOP_BOTTOM),
+            boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, side] * 2,
+        )
     if random.random() < 0.5:
-        image, boxes = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [side, 0] * 2
+        image, boxes = (
+            image.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+            boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [side, 0] * 2,
+        )
     image = _recolour(image, random)
     seen = boxes.clip(0, side).astype(np.float32)
     sides, full_sides = seen[:, 2:] - seen[:, :2], boxes[:, 2:] - boxes[:, :2]
@@ -53,7 +59,9 @@ def random_crop(example: Annotated, around: int | None, side: int, random: np.ra
     return Crop(pixels, seen[whole], example.classes[whole], colours, seen[~whole & (sides.min(1) > 0)])
 
 
-def _cut(example: Annotated, around: int | None, side: int, random: np.random.Generator) -> tuple[Image.Image, np.ndarray]:
+def _cut(
+    example: Annotated, around: int | None, side: int, random: np.random.Generator
+) -> tuple[Image.Image, np.ndarray]:
     if example.overhead:
         zoom = np.exp(random.uniform(np.log(0.5), np.log(1.35)) + random.uniform(-0.1, 0.1, 2))
     else:
@@ -72,7 +80,7 @@ def _cut(example: Annotated, around: int | None, side: int, random: np.random.Ge
         corner = np.clip(centre - extent / 2, 0, size - extent).astype(int)
         shown = np.clip(np.round(extent * zoom), 1, side).astype(int)
         image = Image.new("RGB", (side, side), GREY)
-        x0, y0, x1, y1 = *corner.tolist(), *(corner + extent).tolist()
+        x0, y0, x1, y1 = np.concatenate([corner, corner + extent]).tolist()
         image.paste(picture.read((x0, y0, x1, y1), (shown[0], shown[1])).convert("RGB"))
 
     def placed(boxes: np.ndarray) -> np.ndarray:

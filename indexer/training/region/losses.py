@@ -21,16 +21,20 @@ class Samples(NamedTuple):
 def sample_boxes(proposals: Tensor, truth: Tensor, fragments: Tensor) -> Samples:
     """Proposals, true boxes and jittered ones: true boxes alone teach neither background nor refinement."""
     copies = truth.repeat(JITTERED_COPIES, 1)
-    jittered = copies + (0.12 * torch.randn_like(copies)).clamp(-0.4, 0.4) * (copies[:, 2:] - copies[:, :2]).repeat(1, 2)
+    jittered = copies + (0.12 * torch.randn_like(copies)).clamp(-0.4, 0.4) * (copies[:, 2:] - copies[:, :2]).repeat(
+        1, 2
+    )
     boxes = torch.cat([proposals, truth, jittered])
     # The empty box gives a crop without objects something to take the best of.
     overlap, objects = box_iou(boxes, torch.cat([truth, boxes.new_zeros(1, 4)])).nan_to_num().max(1)
     doubtful = (box_iou(boxes, fragments) > 0.4).any(1)
-    positive, negative = (overlap >= MATCH_IOU).nonzero()[:, 0], ((overlap < MATCH_IOU) & ~doubtful).nonzero()[:, 0]
+    positive, negative = ((overlap >= MATCH_IOU).nonzero()[:, 0], ((overlap < MATCH_IOU) & ~doubtful).nonzero()[:, 0])
     positive = positive[torch.randperm(len(positive))[: BOXES_A_CROP // 2]]
     # Proposals come best first, so these are the hardest background.
     negative = negative[: BOXES_A_CROP - len(positive)]
-    return Samples(boxes[torch.cat([positive, negative])], torch.cat([objects[positive], torch.full_like(negative, -1)]))
+    return Samples(
+        boxes[torch.cat([positive, negative])], torch.cat([objects[positive], torch.full_like(negative, -1)])
+    )
 
 
 def description_loss(logits: Tensor, own: Tensor) -> Tensor:

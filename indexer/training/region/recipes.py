@@ -31,7 +31,9 @@ RECIPES = {
             text_revision=None,
             distance_sign=1,
         ),
-        Schedule(epochs=200, batch_size=8, rate=0.01, trunk_rate=0.01, weight_decay=1e-4, optimiser="sgd", warm_up=1 / 200),
+        Schedule(
+            epochs=200, batch_size=8, rate=0.01, trunk_rate=0.01, weight_decay=1e-4, optimiser="sgd", warm_up=1 / 200
+        ),
         crop_size=640,
         crops_an_image=1,
     ),

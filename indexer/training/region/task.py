@@ -51,7 +51,9 @@ class RegionTask:
         truth = [torch.from_numpy(crop.boxes).to(self.device) for crop in crops]
         maps = self.detector.maps(pixels)
         proposals, rpn_losses = self.detector.propose(pixels, maps, truth)
-        return RPN_WEIGHT * sum(rpn_losses.values()) + HEAD_WEIGHT * self._head_loss(pixels, maps, proposals, truth, crops)
+        return RPN_WEIGHT * sum(rpn_losses.values()) + HEAD_WEIGHT * self._head_loss(
+            pixels, maps, proposals, truth, crops
+        )
 
     def _head_loss(
         self, pixels: Tensor, maps: dict[str, Tensor], proposals: list[Tensor], truth: list[Tensor], crops: list[Crop]
@@ -64,7 +66,9 @@ class RegionTask:
         found = torch.cat([sample.objects >= 0 for sample in samples])
         starts = np.cumsum([0, *map(len, truth)])
         objects = torch.cat([sample.objects + start for sample, start in zip(samples, starts, strict=False)])[found]
-        deltas = BOX_CODER.encode_single(torch.cat(truth)[objects], torch.cat([sample.boxes for sample in samples])[found])
+        deltas = BOX_CODER.encode_single(
+            torch.cat(truth)[objects], torch.cat([sample.boxes for sample in samples])[found]
+        )
         box_loss = functional.smooth_l1_loss(reading.box_deltas[found], deltas, beta=0.1, reduction="sum") / len(found)
         object_loss = functional.binary_cross_entropy_with_logits(reading.object_logits, found.float())
         classes = torch.from_numpy(np.concatenate([crop.classes for crop in crops]))[objects.cpu()]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,17 +13,18 @@ from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import read_classes
 from indexer.datasets.walk import walk
 from indexer.evaluation.detection import average_precision, run_trials
-from indexer.training.examples import cut_train_and_val, digest
+from indexer.training.examples import cut_train_and_val, digest, readable
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
 from indexer.training.region.crops import Annotated
 from indexer.training.region.recipes import RECIPES
 from indexer.training.region.task import RegionTask
 from indexer.training.region.wordings import ObjectClass, Wordings
-from retrieval.errors import DatasetError, ImageError, ModelError
+from retrieval.errors import DatasetError, ModelError
 from retrieval.imagery.opening import open_picture
 from retrieval.models.archive import Archive, pack, write_archive
 from retrieval.models.device import choose_device
+from retrieval.models.loading import ModelSource
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.model import RegionModel
 from retrieval.models.region.network import RegionNetwork
@@ -34,8 +36,11 @@ ABLATIONS = {"tdfc": "tdfc", "ffc": "ffc", "deformable": "deformable", "filter-p
 OVERHEAD_LAYOUTS = ("DOTA", "NWPU VHR-10")
 
 
-def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, start: Archive | None) -> float:
+def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
     """Train, write the model, and return its score on val."""
+    if options.teacher or options.exclude:
+        raise ModelError("--teacher and --exclude are for scene models, and cannot go with --regions.")
+    start = source.archive() if source else None
     device, recipe = choose_device(options.device), RECIPES[options.recipe]
     sets = {folder: find_boxes(walk(folder)) for folder in folders}
     classes = _classes(list(sets.values()), options, start)
@@ -43,7 +48,12 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
     config = _config(RegionConfig(**start.about["config"]) if start else recipe.config, options)
     backbone = TextBackbone(config)
     config = replace(config, text_width=backbone.width)
-    recipe = replace(recipe, config=config, schedule=options.adjust(recipe.schedule), crop_size=options.image_size or recipe.crop_size)
+    recipe = replace(
+        recipe,
+        config=config,
+        schedule=options.adjust(recipe.schedule, bool(start)),
+        crop_size=options.image_size or recipe.crop_size,
+    )
 
     torch.manual_seed(options.seed)
     network = RegionNetwork(config)
@@ -61,7 +71,14 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
 
     task = RegionTask(network, recipe, examples, Wordings(classes, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
-    settings = digest(recipe, options.seed, options.start, options.pretrained, classes, [e.boxes.tolist() for e in examples])
+    settings = digest(
+        recipe,
+        options.seed,
+        source and source.fingerprint,
+        options.pretrained,
+        classes,
+        [e.boxes.tolist() for e in examples],
+    )
     scores = fit(task, recipe.schedule, options.seed, output, settings)
 
     training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
@@ -85,7 +102,7 @@ def _config(config: RegionConfig, options: TrainingOptions) -> RegionConfig:
         raise ModelError(f"--without takes {', '.join(ABLATIONS)} for regions; not {unknown.pop()!r}.")
     if options.text_backbone:
         config = replace(config, text_backbone=options.text_backbone, text_revision=None)
-    return RegionConfig(**(asdict(config) | {ABLATIONS[part]: False for part in options.without}))
+    return replace(config, **dict[str, Any]((ABLATIONS[part], False) for part in options.without))
 
 
 def _classes(sets: Sequence[BoxSet], options: TrainingOptions, start: Archive | None) -> list[ObjectClass]:
@@ -101,17 +118,14 @@ def _examples(sets: dict[Path, BoxSet], classes: list[ObjectClass]) -> tuple[lis
     names, examples, vals = [kind.name for kind in classes], [], []
     for root, found in sets.items():
         overhead = found.layout in OVERHEAD_LAYOUTS or any(ObjectClass.named(name).overhead for name in found.classes)
-        train, val = cut_train_and_val(root, {path: boxes.split for path, boxes in found.images.items()})
+        train, val = cut_train_and_val(
+            root, readable(root, {path: boxes.split for path, boxes in found.images.items()})
+        )
         vals.append({root / path: found.images[path].only(names) for path in val})
         for path in train:
             boxes = found.images[path].only(names)
-            try:
-                with open_picture(root / path) as picture:
-                    picture.preview(None, 64)  # Damage should show now, and not hours into the run.
-                    corners = boxes.in_pixels(picture.width, picture.height)
-            except ImageError as error:
-                log.warning("Skipped %s", error)
-                continue
+            with open_picture(root / path) as picture:
+                corners = boxes.in_pixels(picture.width, picture.height)
             kinds = np.array([names.index(label) for label in boxes.labels], np.int64)
             examples.append(Annotated(root / path, corners, kinds, np.reshape(boxes.ignored, (-1, 4)), overhead))
     if not any(len(example.boxes) for example in examples):

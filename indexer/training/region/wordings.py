@@ -27,7 +27,7 @@ class ObjectClass:
 
     @classmethod
     def named(cls, name: str, description: str | None = None) -> "ObjectClass":
-        known = {"description": f"a {name}", "wordings": [name], **_known_classes().get(name, {})}
+        known: dict[str, Any] = {"description": f"a {name}", "wordings": [name], **_known_classes().get(name, {})}
         return cls(name, **(known | ({"description": description} if description else {})))
 
 

@@ -4,6 +4,7 @@ import io
 import logging
 import tempfile
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ EIGHT_BIT_PARTS = ("/trunk/", "/weights/units.")
 """Nearly all the arithmetic is here. The attention maps and the last layers stay in float32."""
 
 
-def save_scene_model(path: Path, network: SceneNetwork, about: dict[str, Any], samples: np.ndarray) -> None:
+def save_scene_model(
+    path: Path, network: SceneNetwork, about: dict[str, Any], samples: np.ndarray, more: dict[str, np.ndarray]
+) -> None:
     """`samples` are training pictures [N, side, side, 3], which show the range of each 8-bit activation."""
     network = network.cpu().eval()
     _make_gains_positive(network.image)
@@ -37,7 +40,7 @@ def save_scene_model(path: Path, network: SceneNetwork, about: dict[str, Any], s
     graphs = {"image": _quantised(image, samples), "text": text}
     slots = {name: _borrow_weights(graph, owners) for name, graph in graphs.items()}
     tensors |= {graph_key(name): np.frombuffer(graph.SerializeToString(), np.uint8) for name, graph in graphs.items()}
-    write_archive(path, about | {"graphs": slots}, tensors)
+    write_archive(path, about | {"graphs": slots}, tensors | more)
 
 
 @torch.no_grad()
@@ -45,10 +48,10 @@ def _make_gains_positive(encoder: nn.Module) -> None:
     """Flip each filter whose batch norm has a negative gain. No result changes, but folding the norm into the
     filter then leaves its 8-bit integers as they are, so the graph can share them."""
     modules = list(encoder.modules())
-    for convolution, norm in zip(modules, modules[1:], strict=False):
+    for convolution, norm in pairwise(modules):
         if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and convolution.bias is None:
             signs = torch.where(norm.weight < 0, -1, 1)
-            convolution.weight *= signs[:, None, None, None]
+            convolution.weight.mul_(signs[:, None, None, None])
             norm.weight *= signs
             norm.get_buffer("running_mean").mul_(signs)
 

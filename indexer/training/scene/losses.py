@@ -1,10 +1,29 @@
 """Losses over cosines [images, captions], given how often each image has each caption (`counts`)."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 TEMPERATURE = 0.07
 MARGIN = 0.2
+TEACHER_WEIGHT = 10
+
+Caption = TypeVar("Caption")
+
+
+def caption_counts(captions: Sequence[list[Caption]]) -> tuple[list[Caption], Tensor]:
+    """A batch's distinct captions, and `counts`."""
+    places = {caption: place for place, caption in enumerate(dict.fromkeys(c for own in captions for c in own))}
+    counts = [np.bincount([places[caption] for caption in own], minlength=len(places)) for own in captions]
+    return list(places), torch.from_numpy(np.stack(counts)).float()
+
+
+def imitation_loss(vectors: Tensor, targets: np.ndarray) -> Tensor:
+    return TEACHER_WEIGHT * (1 - (vectors * torch.from_numpy(targets).to(vectors.device)).sum(1)).mean()
 
 
 def contrastive_loss(cosines: Tensor, counts: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ class Recipe:
     schedule: Schedule
     loss: Literal["contrastive", "triplet"]
     word_dropout: float = 0
-    colour_jitter: float = 0
+    jitter: bool = False
 
 
 RECIPES = {
@@ -21,8 +21,8 @@ RECIPES = {
         SceneConfig(),
         Schedule(epochs=10, batch_size=128, rate=9e-4, trunk_rate=3e-4, weight_decay=0.05),
         loss="contrastive",
-        word_dropout=0.1,
-        colour_jitter=0.1,
+        word_dropout=0.05,
+        jitter=True,
     ),
     "paper": Recipe(
         SceneConfig(image_size=224, drop_stop_words=True),

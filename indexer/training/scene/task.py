@@ -1,5 +1,6 @@
 """Matching images with captions, as a task for the training loop."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,10 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from indexer.datasets.dataset import Captioned
 from indexer.evaluation.recall import Recall
-from indexer.training.augment import jitter_colour, turn_and_crop
-from indexer.training.examples import Examples
-from indexer.training.scene.losses import contrastive_loss, triplet_loss
+from indexer.training.augment import SMALLEST_CROP, jitter_colour, jitter_sharpness, turn_and_crop
+from indexer.training.examples import load_pixels
+from indexer.training.scene.large import Vectors
+from indexer.training.scene.losses import caption_counts, contrastive_loss, imitation_loss, triplet_loss
 from indexer.training.scene.recipes import Recipe
 from retrieval.models.device import fast_precision
 from retrieval.models.scene.network import SceneNetwork
@@ -28,38 +31,51 @@ class SceneTask:
         network: SceneNetwork,
         vocabulary: Vocabulary,
         recipe: Recipe,
-        train: Examples,
-        vals: Sequence[Examples],
+        train: Captioned,
+        vals: Sequence[Captioned],
+        teacher: Vectors | None,
         device: str,
     ) -> None:
         self.encoders = network.to(device)
         self.network: nn.Module = network
         self.trunk: nn.Module = network.image.trunk
-        self.vocabulary, self.recipe, self.train, self.vals, self.device = vocabulary, recipe, train, vals, device
-        encoded = ([tuple(words) for text in texts if (words := vocabulary.encode(text))] for texts in train.captions)
-        self.examples = [(row, captions) for row, captions in enumerate(encoded) if captions]
+        self.vocabulary, self.recipe, self.teacher, self.device = vocabulary, recipe, teacher, device
+        self._pixels = load_pixels(train.paths, math.ceil(recipe.config.image_size / SMALLEST_CROP))
+        self._vals = [(val, load_pixels(val.paths, recipe.config.image_size)) for val in vals]
+        words_of = {text: tuple(vocabulary.encode(text)) for text in train.texts}
+        self._text_of = {words: text for text, words in words_of.items()}
+        encoded = ([words_of[text] for text in texts if words_of[text]] for texts in train.captions)
+        self._examples = [(row, captions) for row, captions in enumerate(encoded) if captions]
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return len(self._examples)
+
+    def views(self, rows: Sequence[int]) -> Tensor:
+        """Training pictures, augmented."""
+        views = turn_and_crop(torch.from_numpy(self._pixels[list(rows)]).to(self.device), self.recipe.config.image_size)
+        return jitter_colour(jitter_sharpness(views)) if self.recipe.jitter else views
 
     def loss(self, examples: Tensor) -> Tensor:
-        rows, captions = zip(*(self.examples[example] for example in examples.tolist()), strict=True)
+        rows, captions = zip(*(self._examples[example] for example in examples.tolist()), strict=True)
         if self.recipe.loss == "triplet":
             captions = tuple([own[int(torch.randint(len(own), ()))]] for own in captions)
-        distinct = list(dict.fromkeys(words for own in captions for words in own))
-        counts = torch.tensor([[own.count(words) for words in distinct] for own in captions], device=self.device)
-        views = turn_and_crop(torch.from_numpy(self.train.pixels[list(rows)]).to(self.device), self.recipe.config.image_size)
-        images = self._embed_images(jitter_colour(views, self.recipe.colour_jitter))
+        distinct, counts = caption_counts(captions)
+        images = self._embed_images(self.views(rows))
         texts = self._embed_words([self._drop_some(words) for words in distinct])
-        return (triplet_loss if self.recipe.loss == "triplet" else contrastive_loss)(images @ texts.T, counts.float())
+        loss = (triplet_loss if self.recipe.loss == "triplet" else contrastive_loss)(
+            images @ texts.T, counts.to(self.device)
+        )
+        if self.teacher:
+            loss += imitation_loss(images, self.teacher.images[list(rows)])
+            loss += imitation_loss(texts, self.teacher.stacked([self._text_of[words] for words in distinct]))
+        return loss
 
     def validate(self) -> float:
         """Each folder's mR on its own val split, averaged."""
-        return float(np.mean([self._recall(val).mean() for val in self.vals]))
+        return float(np.mean([self._recall(*val).mean() for val in self._vals]))
 
-    def _recall(self, val: Examples) -> Recall:
-        batches = torch.from_numpy(val.pixels).split(64)
-        images = torch.cat([self._embed_images(batch.to(self.device)) for batch in batches])
+    def _recall(self, val: Captioned, pixels: np.ndarray) -> Recall:
+        images = torch.cat([self._embed_images(batch.to(self.device)) for batch in torch.from_numpy(pixels).split(64)])
         captions = [tuple(self.vocabulary.encode(text)) for text in val.texts]
         distinct = sorted(set(captions) - {()})
         vectors = dict(zip(distinct, self._embed_words(distinct).cpu().numpy(), strict=True)) if distinct else {}

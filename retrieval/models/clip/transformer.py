@@ -29,7 +29,9 @@ class TransformerModel:
             self._processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
             self._length = self._network.config.text_config.max_position_embeddings
         except (OSError, ValueError, AttributeError, ImportError) as error:
-            raise ModelError(f"{name} is not a CLIP-like model that transformers can load: {str(error).splitlines()[0]}") from error
+            raise ModelError(
+                f"{name} is not a CLIP-like model that transformers can load: {str(error).splitlines()[0]}"
+            ) from error
         # SigLIP reads its last token, so it must be padded as it was in training.
         self._padding = "max_length" if "siglip" in self._network.config.model_type else "longest"
         self._device, self._lock = device, threading.Lock()
@@ -41,16 +43,23 @@ class TransformerModel:
         sized = self._processor(image.convert("RGB"), do_rescale=False, do_normalize=False, return_tensors="pt")
         pixels = sized["pixel_values"][0].permute(1, 2, 0).to(torch.uint8).numpy()
         if image.mode == "RGBA":
-            return np.dstack([pixels, image.getchannel("A").resize(pixels.shape[1::-1], Image.Resampling.BILINEAR)])
+            alpha = image.getchannel("A").resize(pixels.shape[1::-1], Image.Resampling.BILINEAR)
+            return np.dstack([pixels, np.asarray(alpha)])
         return np.asarray(pixels)
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
-        mean, spread = (torch.tensor(part, device=self._device) for part in (self._processor.image_mean, self._processor.image_std))
+        mean, spread = (
+            torch.tensor(part, device=self._device) for part in (self._processor.image_mean, self._processor.image_std)
+        )
         values = (torch.tensor(pixels, device=self._device) * self._processor.rescale_factor - mean) / spread
-        return self._run(self._network.get_image_features, pixel_values=values.permute(0, 3, 1, 2).to(self._network.dtype))
+        return self._run(
+            self._network.get_image_features, pixel_values=values.permute(0, 3, 1, 2).to(self._network.dtype)
+        )
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        batches = [self._embed_text_batch(texts[start : start + TEXT_BATCH]) for start in range(0, len(texts), TEXT_BATCH)]
+        batches = [
+            self._embed_text_batch(texts[start : start + TEXT_BATCH]) for start in range(0, len(texts), TEXT_BATCH)
+        ]
         return np.concatenate([np.empty((0, self.dimension), np.float32), *batches])
 
     def unknown_words(self, text: str) -> dict[str, list[str]]:
@@ -61,7 +70,9 @@ class TransformerModel:
 
     def _embed_text_batch(self, texts: Sequence[str]) -> np.ndarray:
         with self._lock:  # A fast tokenizer cannot be shared by threads.
-            tokens = self._tokenizer(list(texts), padding=self._padding, truncation=True, max_length=self._length, return_tensors="pt")
+            tokens = self._tokenizer(
+                list(texts), padding=self._padding, truncation=True, max_length=self._length, return_tensors="pt"
+            )
         return self._run(self._network.get_text_features, **tokens.to(self._device))
 
     def _run(self, tower: Any, **inputs: Any) -> np.ndarray:

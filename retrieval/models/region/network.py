@@ -56,7 +56,7 @@ class FastRpnHead(RPNHead):  # type: ignore[misc]
 class RegionNetwork(nn.Module):
     def __init__(self, config: RegionConfig) -> None:
         super().__init__()
-        self.pyramid = Pyramid(config).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.pyramid = Pyramid(config).to(memory_format=torch.channels_last)
         anchors = AnchorGenerator(ANCHOR_SIZES, (ANCHOR_SHAPES,) * len(ANCHOR_SIZES))
         self.rpn = RegionProposalNetwork(
             anchors,
@@ -94,7 +94,7 @@ class RegionNetwork(nn.Module):
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
         """Each picture's proposed boxes and, given the true ones in training, the RPN's losses."""
         images = ImageList(pixels.permute(0, 3, 1, 2), _sizes(pixels))
-        proposals, losses = self.rpn(images, maps, truth and [{"boxes": boxes} for boxes in truth])
+        proposals, losses = self.rpn(images, maps, [{"boxes": boxes} for boxes in truth] if truth else None)
         return proposals, losses
 
     def read(self, pixels: Tensor, maps: dict[str, Tensor], boxes: list[Tensor]) -> Reading:
@@ -102,7 +102,9 @@ class RegionNetwork(nn.Module):
         with fast_precision(pixels.device.type, self.training):
             features = self.head(cuts)
         features = features.float()
-        return Reading(functional.normalize(self.project(features)), self.objectness(features)[:, 0], self.refine(features))
+        return Reading(
+            functional.normalize(self.project(features)), self.objectness(features)[:, 0], self.refine(features)
+        )
 
     def find(self, pixels: Tensor, least_confidence: float) -> Regions:
         """The objects in one picture, [1, H, W, 3]."""

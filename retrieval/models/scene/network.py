@@ -76,9 +76,7 @@ class TextEncoder(nn.Module):
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.gru = nn.GRU(config.word_dimension, config.gru_width, batch_first=True, bidirectional=True)
         self.mlp = nn.Sequential(
-            nn.Linear(config.gru_width, config.dimension),
-            nn.ReLU(),
-            nn.Linear(config.dimension, config.dimension),
+            nn.Linear(config.gru_width, config.dimension), nn.ReLU(), nn.Linear(config.dimension, config.dimension)
         )
 
     def forward(self, words: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -96,5 +94,5 @@ class TextEncoder(nn.Module):
 class SceneNetwork(nn.Module):
     def __init__(self, config: SceneConfig, words: int) -> None:
         super().__init__()
-        self.image = ImageEncoder(config).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.image = ImageEncoder(config).to(memory_format=torch.channels_last)
         self.text = TextEncoder(config, words)

@@ -1,6 +1,7 @@
 """Attention over each ASPP scale, and the suppression that keeps scales from counting a thing twice."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -38,16 +39,11 @@ def suppress(scales: Sequence[Tensor], saliencies: Sequence[Tensor], threshold: 
     scales: [N, C, H, W] each; saliencies: [N, 1, H, W] each.
     """
     boosts = [saliencies[0]]
-    boosts += [
-        saliency * ~salient(before, threshold)
-        for before, saliency in zip(saliencies, saliencies[1:], strict=False)
-    ]
+    boosts += [saliency * ~salient(before, threshold) for before, saliency in pairwise(saliencies)]
     return [scale * (1 + boost) for scale, boost in zip(scales, boosts, strict=True)]
 
 
-def fuse(
-    scales: Sequence[Tensor], saliencies: Sequence[Tensor], threshold: float, suppression: str = "both"
-) -> Tensor:
+def fuse(scales: Sequence[Tensor], saliencies: Sequence[Tensor], threshold: float, suppression: str = "both") -> Tensor:
     """The forward maps and then the backward ones, joined on channels: [N, 2 * scales * C, H, W]."""
     never = 2.0  # No rescaled map passes 1.
     forward = suppress(scales, saliencies, never if suppression == "none" else threshold)

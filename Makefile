@@ -1,0 +1,37 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+SAMPLE := demo/drawn-sample
+
+# Each folder gets a collection of its own. Recipes read DATA from the environment, so any path is safe.
+DATA ?= $(SAMPLE)
+export DATA
+COLLECTION = "demo/$$(basename "$$DATA")-$$(cd "$$DATA" && pwd -P | cksum | cut -c1-4).sky"
+
+.PHONY: demo test lint
+
+demo: .venv/installed $(filter $(SAMPLE),$(DATA))
+	@test -d "$$DATA" || { echo "$$DATA: no such folder." >&2; exit 1; }
+	@$(BIN)/skyseek index "$$DATA" -o $(COLLECTION)
+	@$(if $(filter no,$(REGIONS)),:,$(BIN)/skyseek index "$$DATA" -o $(COLLECTION) --regions) || echo "Going on with scenes alone." >&2
+	@$(BIN)/skyseek serve $(COLLECTION) --port $(PORT)
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(SAMPLE): | .venv/installed
+	rm -rf $@.partial && $(BIN)/skyseek -q sample $@.partial --mosaic && mv $@.partial $@
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -e ".[video]"
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -e ".[dev]"
+	touch $@

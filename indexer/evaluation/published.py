@@ -1,0 +1,62 @@
+"""Published mR on the standard benchmarks, and recognising a copy of one."""
+
+from dataclasses import dataclass
+
+from indexer.evaluation.evaluate import Benchmark
+from retrieval.imagery.opening import open_picture
+
+
+@dataclass(frozen=True)
+class Standard:
+    name: str
+    images: int
+    test_images: int
+    side: int
+    suffix: str
+    rows: dict[str, float]
+
+
+STANDARDS = (
+    Standard("UCM-Captions", 2100, 210, 256, ".tif", {"AMFMN": 46.08, "RemoteCLIP ViT-B/32": 56.36}),
+    Standard(
+        *("RSICD", 10921, 1093, 224, ".jpg"),
+        {
+            "AMFMN": 16.42,
+            "GaLR, not re-ranked": 18.62,
+            "PIR": 24.46,
+            "RemoteCLIP ViT-B/32": 35.26,
+            "GeoRSCLIP, fine-tuned": 38.87,
+        },
+    ),
+    Standard(
+        *("RSITMD", 4743, 452, 256, ".tif"),
+        {
+            "AMFMN": 29.72,
+            "GaLR, not re-ranked": 31.00,
+            "PIR": 38.24,
+            "RemoteCLIP ViT-B/32": 49.38,
+            "GeoRSCLIP, fine-tuned": 51.81,
+        },
+    ),
+)
+
+
+def recognise(benchmark: Benchmark) -> tuple[Standard, str] | None:
+    """The standard whose test split has this size, and a sentence on how this copy compares with it."""
+    paths = benchmark.examples.paths
+    standard = next((one for one in STANDARDS if benchmark.split == "test" and one.test_images == len(paths)), None)
+    if not standard or abs(len(benchmark.examples.owners) - 5 * len(paths)) > 25:
+        return None
+    with open_picture(paths[0]) as picture:
+        total = len(benchmark.dataset.captions.texts)
+        differences = [
+            f"{own} where the standard has {usual}"
+            for own, usual in (
+                (f"{total:,} images", f"{standard.images:,} images"),
+                (f"{picture.width} px", f"{standard.side} px"),
+                (f"{paths[0].suffix.lower()} files", f"{standard.suffix} files"),
+            )
+            if own != usual
+        ]
+    note = f"The test split has the size of {standard.name}'s, so its published figures are shown."
+    return standard, note + (f" This copy is not the standard one: {'; '.join(differences)}." if differences else "")

@@ -1,0 +1,38 @@
+"""The Flask app: the page, and the API that it runs on."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from flask import Blueprint, Flask
+from flask_openapi3 import Info, OpenAPI  # type: ignore[attr-defined]
+from xstatic.pkg import leaflet
+
+from retrieval import Collection, limits
+from webui.access import guard
+from webui.api import collection, pictures, search
+from webui.api.errors import handle_errors, invalid_parameter
+from webui.api.schemas import Error
+from webui.service import Service
+
+
+def create_app(opened: Collection, token: str | None = None, basemap: str | None = None) -> Flask:
+    app = OpenAPI(
+        __name__,
+        info=Info(title="skyseek", version=version("skyseek")),
+        doc_ui=False,
+        validation_error_status=400,
+        validation_error_model=Error,
+        validation_error_callback=invalid_parameter,
+        static_folder=Path(__file__).with_name("static"),
+    )
+    app.config["MAX_CONTENT_LENGTH"] = limits.UPLOAD_BYTES
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.extensions["skyseek"] = Service(opened, basemap)
+    guard(app, token, basemap)
+    handle_errors(app)
+    for module in (search, collection, pictures):
+        app.register_api(module.routes)
+    app.register_blueprint(Blueprint("leaflet", __name__, static_folder=leaflet.BASE_DIR, static_url_path="/leaflet"))
+    app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
+    app.add_url_rule("/api/openapi.json", "openapi", lambda: app.api_doc)
+    return app

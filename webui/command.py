@@ -1,0 +1,61 @@
+"""`skyseek serve`."""
+
+import logging
+import re
+import secrets
+from pathlib import Path
+
+import click
+
+from retrieval import limits
+from retrieval.cli import device_option
+from retrieval.errors import SkyseekError
+
+THREADS = 4
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@click.command()
+@click.argument("collection", type=click.Path(path_type=Path))
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free port.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on. Others need a token.")
+@click.option(
+    "--token", envvar="SKYSEEK_TOKEN", show_envvar=True, help="Demand this token. [default: a new one, off loopback]"
+)
+@click.option(
+    "--basemap", metavar="URL", help="Map tiles to show under the imagery, as in https://host/{z}/{x}/{y}.png."
+)
+@click.option("--folder", type=click.Path(path_type=Path), help="Where the imagery is now, if it has moved.")
+@device_option
+def serve(
+    collection: Path, port: int, host: str, token: str | None, basemap: str | None, folder: Path | None, device: str
+) -> None:
+    """Serve the search page and its API."""
+    from urllib.parse import quote
+
+    from waitress import create_server
+
+    from retrieval import Collection, Query
+    from webui.app import create_app
+
+    if basemap and not re.fullmatch(r"https?://[\w{}.:-]+/\S*", basemap):
+        raise SkyseekError(f"--basemap takes an address such as https://host/{{z}}/{{x}}/{{y}}.png, not {basemap!r}.")
+    token = token or (None if host in LOOPBACK else secrets.token_urlsafe(24))
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always queues.
+    with Collection.open(collection, device, folder) as opened:
+        opened.answer([Query("road")], strict=False)  # Loads the model, and shows any damage now.
+        try:
+            server = create_server(
+                create_app(opened, token, basemap),
+                host="127.0.0.1" if host == "localhost" else host,
+                port=port,
+                threads=THREADS,
+                connection_limit=500,
+                max_request_body_size=4 * limits.UPLOAD_BYTES,  # Up to here, the app answers in its own words.
+                ident="skyseek",
+            )
+        except (OSError, ValueError) as error:
+            raise SkyseekError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
+        address = f"http://{f'[{host}]' if ':' in host else host}:{getattr(server, 'effective_port', port)}/"
+        click.echo(f"Serving {collection} at {address}{f'?token={quote(token)}' if token else ''}")
+        server.run()

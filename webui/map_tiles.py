@@ -1,0 +1,66 @@
+"""Drawing a collection's own imagery as Web Mercator tiles, so that the map needs no network."""
+
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from retrieval.errors import ImageError
+from retrieval.imagery.opening import open_picture
+from retrieval.imagery.picture import Picture
+from retrieval.search.reader import Reader
+from retrieval.search.snapshot import Snapshot
+
+SIDE = 256
+MOST_FILES_A_TILE = 64
+
+
+class PlacedFiles(NamedTuple):
+    paths: list[str]
+    """Coarsest first, so that finer imagery is drawn on top."""
+    boxes: np.ndarray
+    """[N, 4] in degrees. East passes 180 where a file crosses the antimeridian."""
+
+
+def placed_files(reader: Reader) -> PlacedFiles:
+    rows = reader.catalog.db.execute(
+        "SELECT path, bounds FROM files WHERE bounds NOT NULL ORDER BY metres DESC"
+    ).fetchall()
+    boxes = np.reshape([json.loads(bounds) for _, bounds in rows], (-1, 4))
+    boxes[:, 2] += 360 * (boxes[:, 2] < boxes[:, 0])
+    return PlacedFiles([path for path, _ in rows], boxes)
+
+
+def render_tile(snapshot: Snapshot, files: PlacedFiles, z: int, x: int, y: int) -> Image.Image:
+    centres = (np.arange(SIDE) + 0.5) / SIDE
+    longitudes = (x % 2**z + centres) / 2**z * 360 - 180
+    latitudes = np.degrees(np.arctan(np.sinh(np.pi * (1 - 2 * np.minimum((y + centres) / 2**z, 1)))))
+    tile, drawn = np.zeros((SIDE, SIDE, 4), np.uint8), 0
+    for place in np.flatnonzero((files.boxes[:, 1] <= latitudes[0]) & (files.boxes[:, 3] >= latitudes[-1])):
+        west, south, east, north = files.boxes[place]
+        covered = np.outer((latitudes >= south) & (latitudes <= north), (longitudes - west) % 360 <= east - west)
+        if covered.any() and (drawn := drawn + 1) <= MOST_FILES_A_TILE:
+            rows, columns = np.nonzero(covered)
+            with suppress(ImageError), open_picture(snapshot.imagery / files.paths[place], snapshot.bands) as picture:
+                colours = _sample(picture, longitudes[columns], latitudes[rows])
+                solid = colours[:, 3] > 200
+                tile[rows[solid], columns[solid]] = colours[solid]
+    return Image.fromarray(tile)
+
+
+def _sample(picture: Picture, longitudes: np.ndarray, latitudes: np.ndarray) -> np.ndarray:
+    """The picture's RGBA at each place, [N, 4]."""
+    colours = np.zeros((len(longitudes), 4), np.uint8)
+    if not picture.georeference:
+        return colours
+    points = picture.georeference.to_pixels(longitudes, latitudes).T
+    inside = ((points >= 0) & (points < (picture.width, picture.height))).all(1)
+    if inside.any():
+        low, high = points[inside].min(0).astype(int), points[inside].max(0).astype(int) + 1
+        side = int(np.clip(1.5 * np.sqrt(inside.sum()), 2, 2 * SIDE))
+        source = np.asarray(picture.read((*low.tolist(), *high.tolist()), (side, side)).convert("RGBA"))
+        columns, rows = ((points[inside] - low) * side / (high - low)).astype(int).T
+        colours[inside] = source[rows, columns]
+    return colours
