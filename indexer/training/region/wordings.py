@@ -28,7 +28,8 @@ class ObjectClass:
     @classmethod
     def named(cls, name: str, description: str | None = None) -> "ObjectClass":
         known: dict[str, Any] = {"description": f"a {name}", "wordings": [name], **_known_classes().get(name, {})}
-        return cls(name, **(known | ({"description": description} if description else {})))
+        known["description"] = description or known["description"]
+        return cls(name, **known)
 
 
 @cache

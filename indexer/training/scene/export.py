@@ -52,7 +52,7 @@ def _make_gains_positive(encoder: nn.Module) -> None:
         if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and convolution.bias is None:
             signs = torch.where(norm.weight < 0, -1, 1)
             convolution.weight.mul_(signs[:, None, None, None])
-            norm.weight *= signs
+            norm.weight.mul_(signs)
             norm.get_buffer("running_mean").mul_(signs)
 
 
@@ -93,7 +93,6 @@ def _quantised(graph: onnx.ModelProto, samples: np.ndarray) -> onnx.ModelProto:
                 activation_type=quantization.QuantType.QUInt8,
                 op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
                 nodes_to_quantize=[node.name for node in graph.graph.node if node.name.startswith(EIGHT_BIT_PARTS)],
-                extra_options={"CalibMovingAverage": True},
             )
         finally:
             logging.disable(logging.NOTSET)

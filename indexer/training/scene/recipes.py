@@ -19,7 +19,7 @@ class Recipe:
 RECIPES = {
     "default": Recipe(
         SceneConfig(),
-        Schedule(epochs=10, batch_size=128, rate=9e-4, trunk_rate=3e-4, weight_decay=0.05),
+        Schedule(epochs=8, batch_size=128, rate=9e-4, trunk_rate=3e-4, weight_decay=0.05),
         loss="contrastive",
         word_dropout=0.05,
         jitter=True,

@@ -48,7 +48,8 @@ def train_scenes(folders: Sequence[Path], output: Path, options: TrainingOptions
             raise ModelError("--teacher teaches skyseek's own network, and --from names a CLIP-like model.")
         return train_adapters(train, vals, output, options, source)
 
-    start, recipe, device = (source and source.archive(), RECIPES[options.recipe], choose_device(options.device))
+    start = source.archive() if source else None
+    recipe, device = RECIPES[options.recipe], choose_device(options.device)
     config = _config(SceneConfig(**start.about["config"]) if start else recipe.config, options)
     schedule = options.adjust(recipe.schedule.for_examples(len(train.paths)), fine_tuning=bool(start))
     recipe = replace(recipe, config=config, schedule=schedule)

@@ -15,7 +15,12 @@ class Cbam(nn.Module):
         self.channel = nn.Sequential(
             nn.Linear(channels, channels // reduction), nn.ReLU(), nn.Linear(channels // reduction, channels)
         )
-        self.spatial = nn.Conv2d(2, 1, kernel_size=7, padding=3)
+        self.spatial = nn.Sequential(
+            # Zero padding would make the corners salient.
+            nn.Conv2d(2, 1, kernel_size=7, padding=3, padding_mode="replicate", bias=False),
+            # Left to itself, training drives the whole map towards 0, and the mask never fires.
+            nn.GroupNorm(1, 1, eps=1e-3, affine=False),
+        )
 
     def forward(self, scale: Tensor) -> Tensor:
         weights = torch.sigmoid(self.channel(scale.mean((2, 3))) + self.channel(scale.amax((2, 3))))
@@ -24,28 +29,19 @@ class Cbam(nn.Module):
         return torch.sigmoid(self.spatial(summary))
 
 
-def salient(saliency: Tensor, threshold: float) -> Tensor:
-    """Where a map [N, 1, H, W] is in the top of its own range.
-
-    A trained sigmoid hardly ever reaches the threshold, so each map is rescaled to 0..1 first.
-    """
-    low, high = saliency.amin((2, 3), keepdim=True), saliency.amax((2, 3), keepdim=True)
-    return saliency - low > threshold * (high - low)
-
-
 def suppress(scales: Sequence[Tensor], saliencies: Sequence[Tensor], threshold: float) -> list[Tensor]:
     """Boost what is salient at each scale, except where the scale before it already looked.
 
     scales: [N, C, H, W] each; saliencies: [N, 1, H, W] each.
     """
     boosts = [saliencies[0]]
-    boosts += [saliency * ~salient(before, threshold) for before, saliency in pairwise(saliencies)]
+    boosts += [saliency * (before <= threshold) for before, saliency in pairwise(saliencies)]
     return [scale * (1 + boost) for scale, boost in zip(scales, boosts, strict=True)]
 
 
 def fuse(scales: Sequence[Tensor], saliencies: Sequence[Tensor], threshold: float, suppression: str = "both") -> Tensor:
     """The forward maps and then the backward ones, joined on channels: [N, 2 * scales * C, H, W]."""
-    never = 2.0  # No rescaled map passes 1.
+    never = 1.0  # No sigmoid passes it.
     forward = suppress(scales, saliencies, never if suppression == "none" else threshold)
     backward = suppress(scales[::-1], saliencies[::-1], threshold if suppression == "both" else never)
     return torch.cat(forward + backward[::-1], dim=1)

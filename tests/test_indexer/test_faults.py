@@ -1,0 +1,71 @@
+import random
+import subprocess
+import sys
+
+import pytest
+
+from indexer import build
+from indexer.building.writer import writing
+from retrieval import Collection, SkyseekError
+from tests.killing import kill_builds
+from tests.making import contents, save, write_captions
+
+
+@pytest.fixture
+def built(folder, sky):
+    write_captions(folder, {save(folder / f"{seed}.jpg", seed).name: ["a road"] for seed in range(3)})
+    build(folder, sky)
+    return contents(sky)
+
+
+def test_kills_at_random_moments_lose_nothing_committed(tmp_path):
+    assert kill_builds(tmp_path, 8, random.Random(0)) == 8
+
+
+@pytest.mark.parametrize("largest_file", [33_000, 60_000])
+def test_a_full_disk_leaves_the_last_commit_and_a_rerun_goes_on(tmp_path, folder, sky, built, largest_file):
+    for seed in range(3, 70):
+        save(folder / f"{seed}.jpg", seed % 5)
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({largest_file},) * 2)"
+    command = [sys.executable, "-c", f"{limit}; from retrieval.cli import main; main()", "index", folder, "-o", sky]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    assert "last commit stands" in result.stderr
+    assert contents(sky) == built
+    build(folder, sky), build(folder, tmp_path / "clean.sky")
+    assert contents(sky) == contents(tmp_path / "clean.sky")
+
+
+def test_a_second_writer_is_refused_while_readers_go_on(folder, sky, built):
+    with writing(sky), Collection.open(sky) as collection:
+        with pytest.raises(SkyseekError, match="Another `skyseek index`"):
+            build(folder, sky)
+        assert len(collection.search("road")) == 3
+
+
+@pytest.mark.parametrize("pattern", ["images-*", "captions-*", "scene-*"])
+@pytest.mark.parametrize("damage", ["flipped", "cut", "deleted"])
+def test_a_damaged_file_is_named_and_the_next_index_mends_it(skyseek, folder, sky, built, pattern, damage):
+    [path] = (sky / "data").glob(pattern)
+    data = path.read_bytes()
+    path.write_bytes(data[:-9] + bytes([data[-9] ^ 1]) + data[-8:] if damage == "flipped" else data[:-500])
+    if damage == "deleted":
+        path.unlink()
+    assert path.name in skyseek("info", sky, "--check", fails=True).stderr
+    if damage != "flipped":
+        assert path.name in skyseek("search", sky, "road", fails=True).stderr
+    skyseek("index", folder, "-o", sky)
+    skyseek("info", sky, "--check")
+    assert contents(sky) == built
+
+
+def test_the_check_sees_rows_without_vectors(skyseek, sky, built):
+    with writing(sky) as writer:
+        writer.db.execute("INSERT INTO items (id, target, file) VALUES (99, 'images', 1)")
+    assert "disagree" in skyseek("info", sky, "--check", fails=True).stderr
+
+
+def test_a_damaged_catalog_gets_one_line(skyseek, sky, built):
+    (sky / "skyseek.sqlite").write_bytes(b"junk" * 500)
+    assert "Restore it" in skyseek("search", sky, "road", fails=True).stderr

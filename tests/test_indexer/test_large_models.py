@@ -1,0 +1,78 @@
+"""CLIP-like models, as tiny random ones saved by transformers itself."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+from indexer import build, evaluate, train
+from retrieval import Collection, SkyseekError
+from retrieval.imagery.opening import open_picture
+from retrieval.models.loading import find_model, load_scene_model
+from retrieval.models.protocol import unit
+from tests.making import save, scene, write_captions
+
+WORDS = ["<pad>", "<unk>", "a", "harbor", "forest", "of", "trees", "<end>"]
+TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+def save_tiny(family, folder):
+    torch.manual_seed(0)
+    text = {
+        **TOWER,
+        "vocab_size": 8,
+        "max_position_embeddings": 12,
+        "eos_token_id": 7,
+        "bos_token_id": 1,
+        "pad_token_id": 0,
+    }
+    config = getattr(transformers, f"{family}Config")(
+        text_config=text, vision_config={**TOWER, "image_size": 32, "patch_size": 8}
+    )
+    getattr(transformers, f"{family}Model")(config).save_pretrained(folder)
+    square = {"height": 32, "width": 32}
+    sizes = {"size": {"shortest_edge": 32}, "crop_size": square} if family == "CLIP" else {"size": square}
+    getattr(transformers, f"{family}ImageProcessor")(**sizes).save_pretrained(folder)
+    words = Tokenizer(models.WordLevel({word: id for id, word in enumerate(WORDS)}, "<unk>"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    words.post_processor = processors.TemplateProcessing("$A <end>", special_tokens=[("<end>", 7)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>").save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("family", "padding"), [("CLIP", False), ("Siglip", "max_length")])
+def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
+    path = save_tiny(family, tmp_path / "model")
+    scene(size=128).crop((0, 0, 128, 80)).save(tmp_path / "a.png")
+    library = transformers.AutoModel.from_pretrained(path)
+    pixels = transformers.AutoImageProcessor.from_pretrained(path)(Image.open(tmp_path / "a.png"), return_tensors="pt")
+    tokens = transformers.AutoTokenizer.from_pretrained(path)(
+        "a harbor", padding=padding, max_length=12, return_tensors="pt"
+    )
+    with torch.no_grad():
+        expected = library(**pixels, **tokens)
+    model = load_scene_model(find_model(path, "scene"))
+    with open_picture(tmp_path / "a.png") as picture:
+        assert model.embed_images(model.view(picture, None)[None])[0] @ unit(expected.image_embeds.numpy())[0] > 0.999
+    assert model.embed_texts(["a harbor", "a forest of trees"])[0] @ unit(expected.text_embeds.numpy())[0] > 0.999
+
+
+def test_adapters_learn_teach_and_index(tmp_path, folder, sky):
+    base, kinds = save_tiny("CLIP", tmp_path / "model"), ("harbor", "forest")
+    write_captions(
+        folder, {save(folder / f"{kind}{n}.jpg", n, kind).name: [f"a {kind}"] for kind in kinds for n in range(20)}
+    )
+    train(folder, adapted := tmp_path / "adapted", start=str(base))
+    build(folder, sky, model=adapted)
+    with Collection.open(sky) as collection:
+        assert all(np.mean([kind in hit.path for hit in collection.search(f"a {kind}")]) >= 0.9 for kind in kinds)
+
+    options = {"pretrained": False, "epochs": 2, "image_size": 64, "batch_size": 8}
+    train(folder, student := tmp_path / "student", teacher=str(adapted), **options)
+    assert evaluate(folder, "all", student)["seen_in_training"] >= 36
+
+    save_tiny("Siglip", base)
+    with Collection.open(sky) as collection, pytest.raises(SkyseekError, match="has changed"):
+        collection.search("a harbor")

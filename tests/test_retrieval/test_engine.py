@@ -1,0 +1,100 @@
+"""The search engine against brute force, on vectors that cluster as embeddings do."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from indexer.building.compression import compress, write_index
+from retrieval.files import checksum
+from retrieval.models.protocol import unit
+from retrieval.search.compressed import CompressedIndex
+from retrieval.search.engine import SegmentSearcher, VectorSet
+from retrieval.search.flat import FlatIndex
+from retrieval.store.catalog import FaissFile, SegmentFile
+from retrieval.store.segment import Segment, write_segment
+
+ROWS = 24_000
+IDS = np.arange(ROWS) * 3 + 5
+NONE = np.empty(0, int)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("机场")
+    basis, centres = random.normal(size=(24, 64)), random.normal(size=(50, 24))
+
+    def draw(count, shift=0.0):
+        return unit((centres[random.integers(50, size=count)] + random.normal(size=(count, 24)) * 0.6) @ basis + shift)
+
+    vectors = draw(ROWS).astype(np.float16)
+    vectors[100:400] = vectors[100]  # Ties, more of them than a first tier holds.
+    write_segment(folder / "a.h5", ROWS, 64, [Segment(IDS, vectors)])
+    compressed, recall = compress(vectors, draw(100, 2))
+    write_index(compressed, folder / "a.faiss")
+    record = FaissFile("a.faiss", checksum(folder / "a.faiss"), compressed.nprobe, compressed.shortlist, recall)
+    return folder, vectors.astype(float), np.vstack([draw(30, 2), unit(vectors[100:101])]), record
+
+
+def open_set(data, faiss=None, deleted=NONE, device="cpu"):
+    return VectorSet([SegmentSearcher(data[0], SegmentFile("a.h5", "images", ROWS, 0, 0, "", faiss), device)], deleted)
+
+
+def found(vectors, queries, count, allowed=None):
+    streams = vectors.ranked(queries, vectors.live if allowed is None else vectors.allow(allowed))
+    return [[id for id, _ in islice(stream, count)] for stream in streams]
+
+
+def brute_force(data, query, count, allowed=IDS):
+    order = IDS[np.lexsort((IDS, -(data[1] @ query).round(7)))]
+    return order[np.isin(order, allowed)][:count].tolist()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("step", [1, 2, 100], ids=["all", "half", "a hundredth"])
+@pytest.mark.parametrize("count", [1, 10, 2500])
+def test_the_exact_path_equals_brute_force(data, device, step, count):
+    vectors, queries = open_set(data, device=device), data[2][-4:]
+    assert found(vectors, queries, count, IDS[::step]) == [brute_force(data, q, count, IDS[::step]) for q in queries]
+
+
+@pytest.mark.gpu
+def test_the_card_really_holds_the_index(data):
+    vectors = open_set(data, device="cuda")
+    found(vectors, data[2], 10)
+    index = vectors.segments[0]._index
+    assert isinstance(index, FlatIndex)
+    assert "Gpu" in type(index._index).__name__
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["all", "half"])
+def test_the_compressed_path_keeps_its_recall_and_its_filter(data, step):
+    vectors, allowed = open_set(data, data[3]), IDS[::step]
+    hits = found(vectors, data[2][:-1], 10, allowed)
+    assert isinstance(vectors.segments[0]._index, CompressedIndex)
+    assert np.isin(hits, allowed).all()
+    right = [np.isin(own, brute_force(data, query, 10, allowed)) for own, query in zip(hits, data[2], strict=False)]
+    assert np.mean(right) >= 0.95
+
+
+def test_a_filter_that_rules_out_the_nearest_rows_still_fills_the_page(data):
+    query = data[2][0]
+    far = IDS[data[1] @ query < np.quantile(data[1] @ query, 0.85)]
+    [hits] = found(open_set(data, data[3]), query[None], 100, far)
+    assert len(hits) == 100
+    assert np.isin(hits, far).all()
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_paging_to_the_end_gives_each_live_row_once(data, compressed):
+    vectors = open_set(data, data[3] if compressed else None, deleted=IDS[::7])
+    [everything] = found(vectors, data[2][:1], None)
+    assert sorted(everything) == np.setdiff1d(IDS, IDS[::7]).tolist()
+    assert found(vectors, data[2][:1], 60) == [everything[:60]]
+
+
+def test_a_damaged_faiss_file_is_named_and_the_search_is_exact(data, caplog):
+    vectors = open_set(data, FaissFile("a.faiss", "another checksum", 1, 96, 1))
+    assert found(vectors, data[2][:1], 10) == [brute_force(data, data[2][0], 10)]
+    assert "a.faiss is missing or damaged" in caplog.text
