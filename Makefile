@@ -16,7 +16,7 @@ demo: .venv/installed $(filter $(SAMPLE),$(DATA))
 	@$(if $(filter no,$(REGIONS)),:,$(BIN)/skyseek index "$$DATA" -o $(COLLECTION) --regions) || echo "Going on with scenes alone." >&2
 	@$(BIN)/skyseek serve $(COLLECTION) --port $(PORT)
 
-test: lint
+test: lint .venv-servers/installed
 	$(BIN)/pytest
 
 lint: .venv/installed-dev
@@ -34,4 +34,10 @@ $(SAMPLE): | .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install -e ".[dev]"
+	touch $@
+
+# Servers for the tests, apart from the product: Milvus Lite brings faiss-cpu, which would overwrite faiss-gpu.
+.venv-servers/installed:
+	$(PYTHON) -m venv .venv-servers
+	.venv-servers/bin/pip install "milvus-lite>=3.2" pymilvus "moto[s3]" flask flask-cors
 	touch $@

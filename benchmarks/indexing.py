@@ -24,17 +24,21 @@ def speed(folder):
 def precision(folder):
     import torch
 
+    from indexer.building.workers import Workers
     from indexer.evaluation.evaluate import Benchmark
     from indexer.evaluation.recall import Recall
     from retrieval.models.loading import find_model, load_scene_model
     from retrieval.models.scene.torch_runner import load_network
 
     benchmark, source = Benchmark.read(folder, "test"), find_model(None, "scene")
-    model, encoder = load_scene_model(source, "cpu"), load_network(source.archive()).image.requires_grad_(False)
-    texts = model.embed_texts(benchmark.examples.texts)
+    workers, encoder = (
+        Workers(source, load_scene_model, "cpu"),
+        load_network(source.archive()).image.requires_grad_(False),
+    )
+    texts = workers.model.embed_texts(benchmark.examples.texts)
     for name in ("8-bit", "float32"):
-        row(f"mR, {name}", Recall.of_vectors(benchmark.embed_images(model), texts, benchmark.examples.owners).mean())
-        model._cells = lambda pixels: encoder(torch.from_numpy(pixels)).numpy()
+        row(f"mR, {name}", Recall.of_vectors(benchmark.embed_images(workers), texts, benchmark.examples.owners).mean())
+        workers.model._cells = lambda pixels: encoder(torch.from_numpy(pixels)).numpy()
 
 
 if __name__ == "__main__":

@@ -14,13 +14,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def in_order(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int | None = None) -> Iterator[Result]:
     """Like `map`, with a thread to a core and only a few jobs ahead. Decoders and encoders release the GIL."""
-    pool, running = ThreadPoolExecutor(cores()), deque[Future[Result]]()
+    threads = threads or cores()
+    pool, running = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
         for job in jobs:
             running.append(pool.submit(work, job))
-            if len(running) > 2 * cores():
+            if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -53,3 +53,10 @@ device_option = click.option(
     default="auto",
     help="Where to run. [default: a card if any]",
 )
+
+
+def opening_options(command: Any) -> Any:
+    """The options of `Collection.open`."""
+    folder = click.option("--folder", metavar="FOLDER", help="Where the imagery is now, if it has moved.")
+    milvus = click.option("--milvus", metavar="URI", help="Search through this Milvus server, after `skyseek publish`.")
+    return folder(milvus(device_option(command)))

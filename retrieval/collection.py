@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from retrieval.errors import CollectionError
 from retrieval.imagery.picture import Box
+from retrieval.location import locate
 from retrieval.models.device import choose_device
 from retrieval.search.embedding import Models
 from retrieval.search.filters import Filter
+from retrieval.search.milvus import Milvus
 from retrieval.search.query import Answer, Query
 from retrieval.search.reader import Reader
 from retrieval.search.snapshot import Snapshot
@@ -23,20 +25,23 @@ from retrieval.terminal import log
 class Collection:
     """Threads may share one. Each call sees the last commit, even one made after opening."""
 
-    def __init__(self, path: Path, device: str, imagery: Path | None) -> None:
-        self.path, self._device, self._imagery = path, device, imagery
+    def __init__(self, path: Path, device: str, imagery: Path | None, milvus: Milvus | None) -> None:
+        self.path, self._device, self._imagery, self._milvus = path, device, imagery, milvus
         self._models = Models(device)
         self._idle: list[Catalog] = []
         self._snapshot: Snapshot | None = None
         self._lock, self._closed = threading.Lock(), False
 
     @classmethod
-    def open(cls, path: str | Path, device: str = "auto", folder: str | Path | None = None) -> Self:
-        """`folder` says where the imagery is now, if it has moved."""
-        if folder and not Path(folder).is_dir():
+    def open(
+        cls, path: str | Path, device: str = "auto", folder: str | Path | None = None, milvus: str | None = None
+    ) -> Self:
+        """`folder` says where the imagery is now, if it has moved; `milvus` is a server that it was published to."""
+        if folder and not locate(folder).is_dir():
             raise CollectionError(f"{folder}: no such folder.")
-        Catalog(Path(path)).close()
-        return cls(Path(path).absolute(), choose_device(device), Path(folder).absolute() if folder else None)
+        with closing(Catalog(Path(path))) as catalog, catalog.explaining():
+            server = Milvus(milvus, catalog.meta("identity")) if milvus else None
+        return cls(Path(path).absolute(), choose_device(device), locate(folder).absolute() if folder else None, server)
 
     def search(
         self,
@@ -97,7 +102,7 @@ class Collection:
                 generation = catalog.meta("generation")
                 try:
                     if not self._snapshot or self._snapshot.generation != generation:
-                        self._snapshot = Snapshot(catalog, self._device, self._snapshot, self._imagery)
+                        self._snapshot = Snapshot(catalog, self._device, self._snapshot, self._imagery, self._milvus)
                     return self._snapshot
                 except CollectionError:
                     # The writer may have just replaced a segment. It is damage only if no newer commit explains it.

@@ -13,9 +13,12 @@ from retrieval import Collection
 from retrieval.cli import main
 from retrieval.models.device import has_cuda
 from retrieval.terminal import log
+from tests.servers import server
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
+# Ray reads these when it is imported. They keep it on loopback.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 SAMPLE_SEED = 7  # Not one that the bundled models were trained on.
 
 
@@ -73,6 +76,12 @@ def mosaic(tmp_path_factory):
     cells = write_mosaic(folder / "mosaic.tif", seed=SAMPLE_SEED)
     build(folder, path := tmp_path_factory.mktemp("collections") / "mosaic.sky")
     return folder / "mosaic.tif", cells, path
+
+
+@pytest.fixture(scope="session")
+def milvus(tmp_path_factory):
+    with server("milvus-lite", "server", "--data-dir", tmp_path_factory.mktemp("milvus")) as address:
+        yield address
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ def create_app(opened: Collection, token: str | None = None, basemap: str | None
     app = OpenAPI(
         __name__,
         info=Info(title="skyseek", version=version("skyseek")),
+        security_schemes={"token": {"type": "http", "scheme": "bearer", "description": "Needed off loopback."}},
         doc_ui=False,
         validation_error_status=400,
         validation_error_model=Error,

@@ -4,11 +4,12 @@ import logging
 import re
 import secrets
 from pathlib import Path
+from typing import Any
 
 import click
 
 from retrieval import limits
-from retrieval.cli import device_option
+from retrieval.cli import opening_options
 from retrieval.errors import SkyseekError
 
 THREADS = 4
@@ -25,11 +26,8 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 @click.option(
     "--basemap", metavar="URL", help="Map tiles to show under the imagery, as in https://host/{z}/{x}/{y}.png."
 )
-@click.option("--folder", type=click.Path(path_type=Path), help="Where the imagery is now, if it has moved.")
-@device_option
-def serve(
-    collection: Path, port: int, host: str, token: str | None, basemap: str | None, folder: Path | None, device: str
-) -> None:
+@opening_options
+def serve(collection: Path, port: int, host: str, token: str | None, basemap: str | None, **opening: Any) -> None:
     """Serve the search page and its API."""
     from urllib.parse import quote
 
@@ -42,7 +40,7 @@ def serve(
         raise SkyseekError(f"--basemap takes an address such as https://host/{{z}}/{{x}}/{{y}}.png, not {basemap!r}.")
     token = token or (None if host in LOOPBACK else secrets.token_urlsafe(24))
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always queues.
-    with Collection.open(collection, device, folder) as opened:
+    with Collection.open(collection, **opening) as opened:
         opened.answer([Query("road")], strict=False)  # Loads the model, and shows any damage now.
         try:
             server = create_server(

@@ -9,19 +9,20 @@ from typing import Any
 
 from indexer.building.captions import sync_captions
 from indexer.building.changes import reconcile
-from indexer.building.encoding import Encoder
 from indexer.building.images import add_images
-from indexer.building.models import BuildModels, settle_model
+from indexer.building.models import settle_model
 from indexer.building.options import BuildOptions
 from indexer.building.regions import sync_regions
 from indexer.building.repair import forget_damage
+from indexer.building.tuning import region_queries, scene_queries
 from indexer.building.upkeep import tidy
+from indexer.building.workers import Workers
 from indexer.building.writer import writing
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError
-from retrieval.models.device import choose_device
+from retrieval.location import is_remote, locate
+from retrieval.models.loading import load_region_model, load_scene_model
 from retrieval.store.health import summary
-from retrieval.store.layout import TARGETS
 
 
 def build(
@@ -39,13 +40,14 @@ def build(
     own_boxes: bool | None = None,
     classes: str | Path | None = None,
     prune: bool = False,
+    ray: str | None = None,
     device: str = "auto",
 ) -> dict[str, Any]:
     """Index `folder` into `collection`, and return what `skyseek info` would say of it.
 
     An option left at None is the collection's own, or for a new collection the default.
     """
-    root, device = Path(folder), choose_device(device)
+    root = locate(folder).absolute() if ray else locate(folder)
     with writing(Path(collection)) as writer:
         catalog = writer.catalog
         options = BuildOptions(**catalog.meta("options", {})).updated(
@@ -59,29 +61,35 @@ def build(
             },
         )
         dataset = Dataset.read(root, options.captions)
-        region = settle_model(writer, "region", region_model) if options.regions else None
-        models = BuildModels(settle_model(writer, "scene", model), region, device)
+        scenes = Workers(settle_model(writer, "scene", model), load_scene_model, device, ray)
+        objects = None
+        if options.regions:
+            objects = Workers(settle_model(writer, "region", region_model), load_region_model, device, ray)
 
         forget_damage(writer)
         paths = reconcile(writer, dataset, options, prune)
         writer.set("options", asdict(options))
         writer.set("folder", [str(root.resolve()), _relative(root, catalog.folder)])
         if paths:
-            add_images(writer, dataset, paths, Encoder(models.scenes(), root, options))
+            add_images(writer, dataset, paths, options, scenes)
         if paths and not catalog.value("SELECT 1 FROM files"):
             path, reason = catalog.db.execute("SELECT * FROM skipped").fetchone()
             raise DatasetError(f"No image in {root} could be indexed. {path}: {reason}.")
-        sync_captions(writer, dataset, models.scenes)
-        if options.regions:
-            sync_regions(writer, dataset, options, models.classes, models.regions)
+        sync_captions(writer, dataset, scenes)
+        if objects:
+            sync_regions(writer, dataset, options, objects)
         writer.commit()
-        for target in TARGETS:
-            tidy(writer, target, partial(models.tuning_queries, writer, target))
+        for target in ("images", "captions"):
+            tidy(writer, target, partial(scene_queries, catalog, scenes, target))
+        if objects:
+            tidy(writer, "regions", partial(region_queries, catalog, objects))
         return summary(catalog)
 
 
-def _relative(root: Path, collection: Path) -> str:
+def _relative(root: Path, collection: Path) -> str | None:
+    if is_remote(root):
+        return None
     try:
         return Path(os.path.relpath(root.resolve(), collection.resolve())).as_posix()
     except ValueError:  # They are on two Windows drives.
-        return str(root.resolve())
+        return None

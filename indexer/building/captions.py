@@ -1,11 +1,11 @@
 """Bringing a collection's captions in line with the folder's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from indexer.building.workers import Workers
 from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset
 from indexer.parallel import in_order
@@ -17,7 +17,7 @@ DESCRIPTIONS = Path(__file__).with_name("descriptions.txt").read_text().splitlin
 CHUNK = 2048
 
 
-def sync_captions(writer: Writer, dataset: Dataset, model: Callable[[], SceneEncoder]) -> None:
+def sync_captions(writer: Writer, dataset: Dataset, workers: Workers[SceneEncoder]) -> None:
     """A caption that has not changed keeps its id and its vector."""
     stored: dict[int | None, list[tuple[int, str]]] = defaultdict(list)
     for id, file, caption in writer.db.execute("SELECT id, file, caption FROM items WHERE target = 'captions'"):
@@ -38,7 +38,7 @@ def sync_captions(writer: Writer, dataset: Dataset, model: Callable[[], SceneEnc
                     writer.db.execute("DELETE FROM items WHERE id = ?", (id,))
             new += [(file, text) for text in lacking.elements()]
     if new:
-        _add(writer, new, model())
+        _add(writer, new, workers.model)
     # A caption lies where its image does, so that filters and exports treat the two alike.
     writer.db.execute(
         """UPDATE items SET (west, south, east, north, corners)

@@ -11,13 +11,14 @@ import numpy as np
 from indexer.building.options import BuildOptions
 from indexer.building.survey import TILES_A_PART, Survey
 from indexer.building.tiling import is_empty, tiles
-from indexer.parallel import in_order
+from indexer.building.workers import Workers
 from retrieval.errors import ImageError
 from retrieval.files import checksum
 from retrieval.imagery.georeference import Footprint
 from retrieval.imagery.opening import open_picture
 from retrieval.imagery.picture import Box
 from retrieval.imagery.video import frames, is_video
+from retrieval.location import is_remote
 from retrieval.models.protocol import SceneEncoder
 
 LARGEST_DIGESTED = 64 * 2**20
@@ -52,45 +53,44 @@ class Part:
 
 @dataclass(frozen=True)
 class Encoder:
-    model: SceneEncoder
     root: Path
     options: BuildOptions
 
-    def encode(self, parts: Iterable[Part]) -> Iterator[Part]:
+    def encode(self, workers: Workers[SceneEncoder], parts: Iterable[Part]) -> Iterator[Part]:
         """Fill each part with its views and vectors, or its error. One thread decodes while another encodes."""
-        for job in in_order(self.encode_job, jobs(parts, max(FEWEST_VIEWS_A_JOB, self.model.batch_size))):
+        for job in workers.map(self.encode_job, jobs(parts, max(FEWEST_VIEWS_A_JOB, workers.model.batch_size))):
             yield from job
 
-    def encode_job(self, job: Sequence[Part]) -> Sequence[Part]:
-        pixels = (view for part in job for view in self._read(part))
-        batches = [np.empty((0, self.model.dimension), np.float32)]
-        while batch := list(islice(pixels, self.model.batch_size)):
-            batches.append(self.model.embed_images(np.stack(batch)))
+    def encode_job(self, model: SceneEncoder, job: Sequence[Part]) -> Sequence[Part]:
+        pixels = (view for part in job for view in self._read(model, part))
+        batches = [np.empty((0, model.dimension), np.float32)]
+        while batch := list(islice(pixels, model.batch_size)):
+            batches.append(model.embed_images(np.stack(batch)))
         ends = np.cumsum([len(part.views) for part in job])
         for part, vectors in zip(job, np.split(np.concatenate(batches), ends), strict=False):
             part.vectors = vectors
         return job
 
-    def _read(self, part: Part) -> Iterator[np.ndarray]:
+    def _read(self, model: SceneEncoder, part: Part) -> Iterator[np.ndarray]:
         try:
             if part.is_last:  # Before the pixels, so that a file edited meanwhile is read again next time.
                 part.digest = digest_of(self.root / part.file.path)
-            for view, pixels in self._views(part):
+            for view, pixels in self._views(model, part):
                 part.views.append(view)
                 yield pixels[..., :3]
         except ImageError as error:
             part.error = error.reason
 
-    def _views(self, part: Part) -> Iterator[tuple[View, np.ndarray]]:
+    def _views(self, model: SceneEncoder, part: Part) -> Iterator[tuple[View, np.ndarray]]:
         file, path = part.file, self.root / part.file.path
         if is_video(file.path):
             for time, frame in frames(path, self.options.every):
-                yield View(time=time), self.model.view(frame, None)
+                yield View(time=time), model.view(frame, None)
             return
         first = part.number * TILES_A_PART
         with open_picture(path, self.options.bands) as picture:
             for box in islice(tiles(file.width, file.height, file.sides), first, first + part.planned_views):
-                if not is_empty(pixels := self.model.view(picture, box), tile=box is not None):
+                if not is_empty(pixels := model.view(picture, box), tile=box is not None):
                     yield View(box, picture.footprint(box)), pixels
 
 
@@ -106,8 +106,8 @@ def jobs(parts: Iterable[Part], fewest_views: int) -> Iterator[list[Part]]:
 
 
 def digest_of(path: Path) -> str | None:
-    """A file's checksum, by which a copy or a touched file is known as unchanged. None if it is too large."""
+    """A file's checksum, by which a copy or a touched file is known as unchanged. None if that would take long."""
     try:
-        return checksum(path) if path.stat().st_size <= LARGEST_DIGESTED else None
+        return checksum(path) if not is_remote(path) and path.stat().st_size <= LARGEST_DIGESTED else None
     except OSError:
         return None

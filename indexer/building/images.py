@@ -9,14 +9,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from indexer.building.encoding import Encoder, Part
+from indexer.building.options import BuildOptions
 from indexer.building.survey import Survey, survey
+from indexer.building.workers import Workers
 from indexer.building.writer import Writer, place_columns
 from indexer.datasets.dataset import Dataset
+from indexer.parallel import in_order
 from retrieval.errors import ImageError
+from retrieval.location import is_remote
+from retrieval.models.protocol import SceneEncoder
 from retrieval.store.layout import TARGETS
 from retrieval.terminal import counted, log, progress
 
 CATALOG_BYTES_A_ROW = 250
+REMOTE_READERS = 16
 
 
 @dataclass
@@ -26,25 +32,32 @@ class Progress:
     first_id: int
 
 
-def add_images(writer: Writer, dataset: Dataset, paths: Sequence[str], encoder: Encoder) -> None:
-    files = list(_surveyed(writer, dataset, paths, encoder))
+def add_images(
+    writer: Writer, dataset: Dataset, paths: Sequence[str], options: BuildOptions, workers: Workers[SceneEncoder]
+) -> None:
+    files = list(_surveyed(writer, dataset, paths, options))
     parts = [(file, number) for file in files for number in range(_parts_done(writer, dataset, file), file.parts)]
     views = sum(Part(*part).planned_views for part in parts)
     if files:
-        _announce(writer, files, views, encoder.model.dimension)
+        _announce(writer, files, views, workers.model.dimension)
     failed = set[str]()
     with progress("Encoding images", views) as advance:
-        for part in encoder.encode(Part(file, number) for file, number in parts if file.path not in failed):
+        waiting = (Part(file, number) for file, number in parts if file.path not in failed)
+        for part in Encoder(dataset.root, options).encode(workers, waiting) if parts else ():
             if part.file.path not in failed and not _store(writer, dataset, part):
                 failed.add(part.file.path)
             advance(part.planned_views)
             writer.commit_if_due()
 
 
-def _surveyed(writer: Writer, dataset: Dataset, paths: Sequence[str], encoder: Encoder) -> Iterator[Survey]:
+def _surveyed(writer: Writer, dataset: Dataset, paths: Sequence[str], options: BuildOptions) -> Iterator[Survey]:
+    def read(path: str) -> Survey | ImageError:
+        return survey(dataset.root, path, path in dataset.captions.texts, options)
+
+    # On a disk this is Python's own work, which threads would only slow; over a network it is waiting.
+    files = in_order(read, paths, REMOTE_READERS) if is_remote(dataset.root) else map(read, paths)
     with progress("Reading headers", len(paths)) as advance:
-        for path in paths:
-            file = survey(dataset.root, path, path in dataset.captions.texts, encoder.options)
+        for path, file in zip(paths, files, strict=True):
             if isinstance(file, ImageError):
                 _give_up(writer, path, file.reason)
             else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from indexer.building.tiling import DEFAULT_SIDE, parse_tile
-from indexer.datasets.captions.discovery import NO_CAPTIONS
+from indexer.datasets.captions.discovery import NO_CAPTIONS, name_within
 from indexer.datasets.classes import read_classes
 from indexer.datasets.text import normal_split
 from retrieval.errors import CollectionError, DatasetError
@@ -62,8 +62,6 @@ def _parse_every(seconds: float) -> float:
 
 
 def _caption_file(given: str | Path, root: Path) -> str | None:
-    """Relative to the folder when it lies inside, so that the two can move together."""
     if str(given) in (NO_CAPTIONS, "auto"):
         return None if given == "auto" else NO_CAPTIONS
-    path, root = (Path(given) if Path(given).exists() else root / given).resolve(), root.resolve()
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    return name_within(root, Path(given) if Path(given).exists() else root / str(given))

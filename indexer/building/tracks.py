@@ -45,7 +45,8 @@ class Track:
             self.box, self.confidence, self.vector, self.time = box, confidence, vector, time
 
 
-def follow(sightings: Iterable[tuple[float, Found]]) -> list[Track]:
+def follow(sightings: Iterable[tuple[float, Found]], dimension: int) -> tuple[Found, np.ndarray]:
+    """Each object's surest sighting, and its times [N, 3]: of that sighting, the first and the last."""
     tracks: list[Track] = []
     active: list[Track] = []
     for time, (boxes, confidences, vectors) in sightings:
@@ -63,4 +64,9 @@ def follow(sightings: Iterable[tuple[float, Found]]) -> list[Track]:
                 tracks.append(Track(box, confidence, vector, time, time, time, box, np.zeros(4)))
                 active.append(tracks[-1])
         active = [track for track in active if track.missed <= MISSED_FRAMES]
-    return tracks
+    boxes, vectors = (
+        np.reshape([t.box for t in tracks], (-1, 4)),
+        np.reshape([t.vector for t in tracks], (-1, dimension)),
+    )
+    times = np.reshape([(t.time, t.since, t.until) for t in tracks], (-1, 3))
+    return Found(boxes, np.array([track.confidence for track in tracks]), vectors), times

@@ -25,6 +25,8 @@ from retrieval.store.layout import CATALOG, DATA, FORMAT, WRITER_LOCK
 from retrieval.store.segment import Segment, open_segment, write_segment
 
 SECONDS_BETWEEN_COMMITS = 5.0
+COMMITS_BEFORE_SLOWING = 50
+"""Each commit makes a segment, which readers hold open, so a long build commits ever less often."""
 
 
 class Writer:
@@ -39,8 +41,10 @@ class Writer:
         else:
             schema = files("retrieval.store").joinpath("schema.sql").read_text()
             self.db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT};")
+            self.set("identity", uuid.uuid4().hex)
         (catalog.folder / DATA).mkdir(exist_ok=True)
         self.next_id: int = catalog.meta("next_id", 1)
+        self._commits = 0
         self._pending: dict[str, list[Segment]] = defaultdict(list)
         self._committed_changes, self._committed_at = self.db.total_changes, time.monotonic()
 
@@ -80,13 +84,16 @@ class Writer:
         self.set(f"{kind}_model", {"name": source.name, "fingerprint": source.fingerprint, "file": name})
 
     def commit_if_due(self) -> None:
-        if time.monotonic() - self._committed_at >= SECONDS_BETWEEN_COMMITS:
+        if time.monotonic() - self._committed_at >= SECONDS_BETWEEN_COMMITS * 2 ** (
+            self._commits // COMMITS_BEFORE_SLOWING
+        ):
             self.commit()
 
     def commit(self) -> None:
         for target, blocks in self._pending.items():
             self.add_segment(target, sum(len(block.ids) for block in blocks), blocks[0].vectors.shape[1], blocks)
         self._pending.clear()
+        self._commits += 1
         if self.db.total_changes != self._committed_changes:
             self.set("next_id", self.next_id)
             self.set("generation", uuid.uuid4().hex)

@@ -16,7 +16,7 @@ captions_option = click.option(
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder")
 @click.option(
     "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="COLLECTION", help="Made if new."
 )
@@ -35,9 +35,10 @@ captions_option = click.option(
 )
 @click.option("--classes", metavar="FILE", help="More classes to label regions with, as `name: description` lines.")
 @click.option("--prune", is_flag=True, help="Allow dropping more than a tenth of the collection's files.")
+@click.option("--ray", metavar="ADDRESS", help="Encode on this Ray cluster; `local` starts one.")
 @device_option
-def index(folder: Path, output: Path, **options: Any) -> None:
-    """Build a collection from a folder, or bring it up to date."""
+def index(folder: str, output: Path, **options: Any) -> None:
+    """Build a collection from a folder or s3://bucket/prefix, or bring it up to date."""
     from indexer import build
 
     facts = build(folder, output, **options)

@@ -10,6 +10,7 @@ from indexer.datasets.captions.discovery import Captions, find_captions
 from indexer.datasets.text import split_in
 from indexer.datasets.walk import Listing, walk
 from retrieval.errors import DatasetError
+from retrieval.location import locate
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Dataset:
 
     @classmethod
     def read(cls, folder: str | Path, captions: str | Path | None = None) -> "Dataset":
-        listing = walk(Path(folder))
+        listing = walk(locate(folder) if isinstance(folder, str) else folder)
         return cls(listing, find_captions(listing, captions))
 
     @property

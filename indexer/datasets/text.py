@@ -7,6 +7,7 @@ from typing import Any
 
 from retrieval import limits
 from retrieval.errors import DatasetError
+from retrieval.location import reason_of
 
 _SPLITS = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
@@ -24,7 +25,7 @@ def read_text(path: Path) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DatasetError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
-        raise DatasetError(f"{path}: {error.strerror}.") from error
+        raise DatasetError(f"{path}: {reason_of(error)}.") from error
 
 
 def parse_json(path: Path, text: str) -> Any:

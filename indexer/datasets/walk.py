@@ -3,12 +3,14 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from retrieval.errors import DatasetError, ImageError
 from retrieval.imagery.opening import SUFFIXES
 from retrieval.imagery.products import group_products
 from retrieval.imagery.video import VIDEO_SUFFIXES
 from retrieval.imagery.vrt import sources_of
+from retrieval.location import as_os_errors, is_remote, reason_of
 from retrieval.store.layout import CATALOG
 
 INDEXED_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
@@ -32,6 +34,33 @@ class Listing:
 
 
 def walk(root: Path) -> Listing:
+    listing = _list_bucket(root) if is_remote(root) else _list_disk(root)
+    for red, others in group_products(listing.images).items():
+        listing.images[red] += "".join(f" {listing.images.pop(path)}" for path in others)
+    listing.images = dict(sorted(listing.images.items()))
+    listing.annotations.sort()
+    return listing
+
+
+def _list_bucket(root: Any) -> Listing:
+    listing, prefix = Listing(root), f"{root.path.rstrip('/')}/"
+    try:
+        with as_os_errors(root):
+            root.fs.invalidate_cache()
+            objects = root.fs.find(root.path, detail=True)
+    except OSError as error:
+        raise DatasetError(f"{root} cannot be listed: {reason_of(error)}") from error
+    for key, about in objects.items():
+        path, suffix = key.removeprefix(prefix), os.path.splitext(key)[1].lower()
+        if not any(map(_is_clutter, path.split("/"))):
+            if suffix in INDEXED_SUFFIXES:
+                listing.images[path] = f"{about['size']}:{about['ETag']}"
+            elif suffix in ANNOTATION_SUFFIXES:
+                listing.annotations.append(path)
+    return listing
+
+
+def _list_disk(root: Path) -> Listing:
     if not root.is_dir():
         raise DatasetError(f"{root} is not a folder." if root.exists() else f"{root}: no such folder.")
     listing, seen = Listing(root), set[tuple[int, int]]()
@@ -45,22 +74,16 @@ def walk(root: Path) -> Listing:
                 seen.add((status.st_dev, status.st_ino))
                 with os.scandir(root / folder) as entries:
                     for entry in entries:
-                        if _list(entry, folder, listing):
+                        if not _is_clutter(entry.name) and _list(entry, folder, listing):
                             (links if entry.is_symlink() else folders).append(f"{folder}{entry.name}/")
                 links.sort()
         except OSError as error:
-            listing.unreadable[folder] = _reason(error)
-    for red, others in group_products(listing.images).items():
-        listing.images[red] += "".join(f" {listing.images.pop(path)}" for path in others)
-    listing.images = dict(sorted(listing.images.items()))
-    listing.annotations.sort()
+            listing.unreadable[folder] = reason_of(error)
     return listing
 
 
 def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
     """Add a file to the listing; return whether the entry is a folder to look into instead."""
-    if entry.name.startswith(".") or entry.name in CLUTTER:
-        return False
     path, suffix = folder + entry.name, os.path.splitext(entry.name)[1].lower()
     printable = path.encode(errors="replace").decode()
     try:
@@ -78,9 +101,9 @@ def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
     except ImageError as error:
         listing.unreadable[path] = error.reason
     except OSError as error:
-        listing.unreadable[path] = _reason(error)
+        listing.unreadable[path] = reason_of(error)
     return False
 
 
-def _reason(error: OSError) -> str:
-    return (error.strerror or "cannot be read").lower()
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in CLUTTER

@@ -11,6 +11,7 @@ import numpy as np
 from indexer.building.encoding import Encoder, Part
 from indexer.building.options import BuildOptions
 from indexer.building.survey import Survey
+from indexer.building.workers import Workers
 from indexer.datasets.dataset import Captioned, Dataset
 from indexer.datasets.text import normal_split
 from indexer.evaluation.own_scores import SUFFIXES, read_own_scores
@@ -50,17 +51,17 @@ class Benchmark:
         if Path(str(model)).suffix.lower() in SUFFIXES:
             return Scored(Path(str(model)).name, read_own_scores(Path(str(model)), self.examples), None)
         source = find_model(model, "scene")
-        encoder, known = load_scene_model(source, device), seen_by(source)
+        workers, known = Workers(source, load_scene_model, device), seen_by(source)
         recall = Recall.of_vectors(
-            self.embed_images(encoder), encoder.embed_texts(self.examples.texts), self.examples.owners
+            self.embed_images(workers), workers.model.embed_texts(self.examples.texts), self.examples.owners
         )
         return Scored(str(source), recall, None if known is None else int(among(self._hashes, known).sum()))
 
-    def embed_images(self, model: SceneEncoder) -> np.ndarray:
+    def embed_images(self, workers: Workers[SceneEncoder]) -> np.ndarray:
         """Through the very code that `index` uses."""
         parts, vectors = (Part(Survey(str(path), 0, 0), 0) for path in self.examples.paths), []
         with progress("Encoding images", len(self.examples.paths)) as advance:
-            for part in Encoder(model, Path(), BuildOptions()).encode(parts):
+            for part in Encoder(Path(), BuildOptions()).encode(workers, parts):
                 if part.error or len(part.vectors) != 1:
                     reason = part.error or "it is not one image"
                     raise DatasetError(

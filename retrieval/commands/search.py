@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from retrieval.cli import device_option
+from retrieval.cli import opening_options
 from retrieval.errors import QueryError
 from retrieval.terminal import log, print_table
 
@@ -44,8 +44,7 @@ BATCH = 256
 @click.option(
     "--format", "form", type=click.Choice(["table", "json", "csv", "geojson"]), default="table", show_default=True
 )
-@click.option("--folder", type=click.Path(path_type=Path), help="Where the imagery is now, if it has moved.")
-@device_option
+@opening_options
 def search(collection: Path, text: str | None, queries: TextIO | None, form: str, **options: Any) -> None:
     """Find images, captions or objects by text or by example."""
     from retrieval import Collection, Filter, Query
@@ -54,7 +53,7 @@ def search(collection: Path, text: str | None, queries: TextIO | None, form: str
 
     if queries and (text or form == "geojson"):
         raise QueryError("--queries goes with no TEXT, and with the formats table, json and csv.")
-    with Collection.open(collection, options.pop("device"), options.pop("folder")) as opened:
+    with Collection.open(collection, options.pop("device"), options.pop("folder"), options.pop("milvus")) as opened:
         filter = Filter(**{name: options.pop(name) for name in Filter.__dataclass_fields__})
         query = Query(
             "each line in turn" if queries else text, box=parse_box(options.pop("box")), filter=filter, **options

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from retrieval import limits
 from retrieval.errors import ImageError
-from retrieval.imagery.photo import Photo
+from retrieval.imagery.photo import FORMATS, Photo
 from retrieval.imagery.picture import Picture
 from retrieval.imagery.products import band_files
 from retrieval.imagery.vrt import sources_of
+from retrieval.location import as_os_errors, is_remote, reason_of
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".jp2", ".vrt"})
 
@@ -23,41 +24,51 @@ _GDAL_DRIVERS = {
     "JP2OpenJPEG": re.compile(rb"\0\0\0\x0cjP  |\xffO\xffQ"),
     "VRT": re.compile(rb".*<VRTDataset", re.S),
 }
-_PHOTOS = ("JPEG", "PNG", "WEBP", "BMP")
 
 
 def open_picture(source: Path | bytes, bands: Sequence[int] | None = None) -> Picture:
-    """Open a file, or an upload's bytes. `bands` picks what to show as red, green and blue, counting from 1;
-    a plain photo is in colour already and ignores it.
-    """
-    name = "the uploaded image" if isinstance(source, bytes) else str(source)
-    head = source[:_HEAD] if isinstance(source, bytes) else _head_of(source)
-    driver = next((driver for driver, magic in _GDAL_DRIVERS.items() if magic.match(head)), None)
-    # A VRT can name other files and addresses, so an upload is never read as one.
-    if driver is None or (driver == "VRT" and isinstance(source, bytes)):
-        raise ImageError(name, "not a JPEG, PNG, WebP, BMP, TIFF or JPEG 2000 image" if head else "the file is empty")
-    uploaded = isinstance(source, bytes)
-    deep = driver == "PNG" and head[24:25] == b"\x10"  # Pillow would clip 16 bits to white.
-    if driver in _PHOTOS and not deep and not (isinstance(source, Path) and _is_georeferenced(source)):
-        return Photo(source, name, limits.UPLOAD_PIXELS if uploaded else limits.PHOTO_PIXELS)
+    """Open a file, or an upload's bytes.
 
+    `bands` picks what to show as red, green and blue, counting from 1. A plain photo is in colour, and ignores it.
+    """
+    if isinstance(source, bytes):
+        return _open_upload(source, bands)
+    try:
+        with as_os_errors(source):
+            return _open_file(source, bands)
+    except OSError as error:
+        raise ImageError(source, reason_of(error)) from error
+
+
+def _open_upload(data: bytes, bands: Sequence[int] | None) -> Picture:
+    name = "the uploaded image"
+    driver, plain = _identify(data[:_HEAD], name, allow_vrt=False)  # A VRT can name other files and addresses.
+    if plain:
+        return Photo(data, name, limits.UPLOAD_PIXELS)
     from retrieval.imagery.raster import Raster
 
-    if driver == "VRT" and isinstance(source, Path):
-        sources_of(source)
-    if isinstance(source, Path) and (files := band_files(source, bands)):
-        return Raster(files, name, driver, None, limits.RASTER_PIXELS)
-    return Raster([source], name, driver, bands, limits.UPLOAD_PIXELS if uploaded else limits.RASTER_PIXELS)
+    return Raster([data], name, driver, bands, limits.UPLOAD_PIXELS)
 
 
-def _head_of(path: Path) -> bytes:
-    try:
-        with path.open("rb", buffering=0) as file:
-            return file.read(_HEAD)
-    except OSError as error:
-        raise ImageError(path, (error.strerror or "cannot be read").lower()) from error
+def _open_file(path: Path, bands: Sequence[int] | None) -> Picture:
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+        driver, plain = _identify(head, path, allow_vrt=not is_remote(path))
+        # GDAL keeps a photo's coordinate system in this file, and no place is known without one.
+        if plain and not path.with_name(f"{path.name}.aux.xml").exists():
+            return Photo(head + file.read() if is_remote(path) else path, str(path), limits.PHOTO_PIXELS)
+    from retrieval.imagery.raster import Raster
+
+    if driver == "VRT":
+        sources_of(path)
+    files = band_files(path, bands)
+    return Raster(files or [path], str(path), driver, None if files else bands, limits.RASTER_PIXELS)
 
 
-def _is_georeferenced(path: Path) -> bool:
-    """GDAL keeps a photo's coordinate system in this file, and no place is known without one."""
-    return Path(f"{path}.aux.xml").exists()
+def _identify(head: bytes, name: object, allow_vrt: bool) -> tuple[str, bool]:
+    """GDAL's name for the format, and whether Pillow reads it rightly."""
+    driver = next((driver for driver, magic in _GDAL_DRIVERS.items() if magic.match(head)), None)
+    if driver is None or (driver == "VRT" and not allow_vrt):
+        raise ImageError(name, "not a JPEG, PNG, WebP, BMP, TIFF or JPEG 2000 image" if head else "the file is empty")
+    deep = driver == "PNG" and head[24:25] == b"\x10"  # Pillow would clip 16 bits to white.
+    return driver, driver in FORMATS and not deep

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from retrieval import limits
 from retrieval.errors import ImageError
 from retrieval.imagery.picture import Box, Picture, Size
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 SIDEWAYS = (5, 6, 7, 8)
 
-Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below real aerial photos; `Photo` is given ours.
+if Image.MAX_IMAGE_PIXELS:  # Pillow's default is below real aerial photos.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PHOTO_PIXELS)
 
 
 class Photo(Picture):
@@ -59,6 +61,8 @@ class Photo(Picture):
         try:
             with Image.open(file, formats=FORMATS) as image:
                 yield image
+        except Image.DecompressionBombError as error:
+            raise ImageError(self._name, f"it is over the limit of {limits.PHOTO_PIXELS:,} pixels") from error
         except UnidentifiedImageError as error:
             raise ImageError(self._name, "damaged: its header cannot be read") from error
         except (OSError, SyntaxError, ValueError, EOFError) as error:

@@ -22,6 +22,7 @@ from retrieval.errors import ImageError
 from retrieval.imagery.metadata import acquisition_date, alpha_is_infrared, colour_bands, georeference_of
 from retrieval.imagery.picture import Box, Picture, Size
 from retrieval.imagery.stretch import Stretch, scene_stretch
+from retrieval.location import is_remote
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 if "GDAL_CACHEMAX" not in os.environ:  # GDAL's default is a twentieth of the machine's memory.
@@ -112,8 +113,8 @@ class Raster(Picture):
 
     @cached_property
     def _stretch(self) -> Stretch:
-        paths = [source for source in self._sources if isinstance(source, Path)]
-        identity = (*((path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths), *self._bands)
+        paths = [source for source in self._sources if not isinstance(source, bytes)]
+        identity = (*((str(path), path.stat().st_mtime, path.stat().st_size) for path in paths), *self._bands)
         return scene_stretch(identity if paths else None, self._samples())
 
     def _samples(self, patches: int = 16, side: int = 48) -> Iterator[np.ndarray]:
@@ -144,8 +145,10 @@ class Raster(Picture):
 def _open(source: Path | bytes, driver: str, stack: ExitStack) -> Any:
     if isinstance(source, bytes):
         file = stack.enter_context(rasterio.MemoryFile(source)).open(driver=driver)
+    elif is_remote(source):
+        file = rasterio.open(source.path, driver=driver, opener=source.fs)  # type: ignore[attr-defined]
     else:
-        # Listing a folder of 200,000 files at each opening would make a build quadratic.
+        # GDAL would otherwise list the file's folder at each opening.
         with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
             file = rasterio.open(source.absolute(), driver=driver)
     stack.callback(file.close)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from retrieval.errors import ImageError
 from retrieval.imagery.picture import Box, Picture, Size
+from retrieval.location import reason_of
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".mkv", ".avi", ".mov"})
 
@@ -27,7 +28,7 @@ class Frame(Picture):
         """A frame holds nothing open."""
 
 
-def is_video(path: str | Path) -> bool:
+def is_video(path: str) -> bool:
     return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
 
 
@@ -73,9 +74,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     # A playlist under a recording's name could otherwise point FFmpeg at other files and addresses.
     options = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
     try:
-        with av.open(str(path.absolute()), options=options) as container:
+        with path.open("rb") as file, av.open(file, "r", options=options) as container:
             if not container.streams.video:
                 raise ImageError(path, "it holds no video")
             yield container, container.streams.video[0]
     except av.FFmpegError as error:
         raise ImageError(path, f"damaged: {error.strerror}") from error
+    except OSError as error:
+        raise ImageError(path, reason_of(error)) from error

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 BUNDLED = "bundled"
 Kind = Literal["scene", "region"]
 
+_CHECKPOINT = re.compile(r"([\w-]{2,}):(.+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -28,7 +29,7 @@ class ModelSource:
     fingerprint: str
     """A checksum of the weights, or a hub model's revision."""
     file: Path | None = None
-    """The file that `skyseek train` made. None for a transformers model, whose `name` is its hub name or folder."""
+    """The file that `skyseek train` made. Otherwise `name` is a hub name, a folder or ARCHITECTURE:FILE."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.fingerprint[:8]})"
@@ -39,7 +40,7 @@ class ModelSource:
         return Archive.open(self.file)
 
     def base(self) -> "ModelSource | None":
-        """The transformers model that this is, or that it adapts. None for skyseek's own networks."""
+        """The CLIP-like model that this is, or that it adapts. None for skyseek's own networks."""
         record = self.archive().about.get("base") if self.file else {"name": self.name, "fingerprint": self.fingerprint}
         return ModelSource(record["name"], record["fingerprint"]) if record else None
 
@@ -53,8 +54,10 @@ def find_model(given: str | Path | None, kind: Kind) -> ModelSource:
         if (actual := Archive.open(path).about["kind"]) != kind:
             raise ModelError(f"{given} is a {actual} model, and a {kind} model is needed here.")
         return ModelSource(path.name, checksum(path), path)
+    if kind == "scene" and (match := _CHECKPOINT.fullmatch(str(given))) and Path(match[2]).is_file():
+        return ModelSource(f"{match[1]}:{Path(match[2]).resolve()}", _fingerprint(Path(match[2])))
     if kind == "scene" and (path / "config.json").is_file():
-        return ModelSource(str(path.resolve()), _folder_fingerprint(path))
+        return ModelSource(str(path.resolve()), _fingerprint(path))
     # A mistyped local path must not be sent to the hub.
     if (
         kind == "scene"
@@ -63,7 +66,7 @@ def find_model(given: str | Path | None, kind: Kind) -> ModelSource:
         and path.suffix != ".safetensors"
     ):
         return ModelSource(str(given), download_transformer(str(given)).name)
-    others = ", a Hugging Face name or folder" if kind == "scene" else ""
+    others = ", a Hugging Face name or folder, ARCHITECTURE:CHECKPOINT" if kind == "scene" else ""
     raise ModelError(f"{given}: no such model. Give a file made by `skyseek train`{others}, or `{BUNDLED}`.")
 
 
@@ -74,13 +77,8 @@ def load_scene_model(source: ModelSource, device: str = "auto") -> SceneEncoder:
         return SceneModel(source.archive(), choose_device(device))
 
     from retrieval.models.clip.adapters import AdaptedModel, Adapters
-    from retrieval.models.clip.transformer import TransformerModel
 
-    if Path(base.name).is_absolute() and _folder_fingerprint(Path(base.name)) != base.fingerprint:
-        raise ModelError(
-            f"The model in {base.name} is gone or has changed, so its vectors would not match. Put it back."
-        )
-    model = TransformerModel(base.name, base.fingerprint, choose_device(device))
+    model = _load_large(base, choose_device(device))
     return AdaptedModel(model, Adapters.open(source.archive())) if source.file else model
 
 
@@ -90,5 +88,20 @@ def load_region_model(source: ModelSource, device: str = "auto") -> "RegionModel
     return RegionModel.open(source.archive(), choose_device(device))
 
 
-def _folder_fingerprint(folder: Path) -> str:
-    return hashlib.sha256("".join(map(checksum, sorted(folder.glob("*.safetensors")))).encode()).hexdigest()
+def _load_large(source: ModelSource, device: str) -> SceneEncoder:
+    match = _CHECKPOINT.fullmatch(source.name)
+    path = Path(match[2] if match else source.name)
+    if path.is_absolute() and _fingerprint(path) != source.fingerprint:
+        raise ModelError(f"The model at {path} is gone or has changed, so its vectors would not match. Put it back.")
+    if match:
+        from retrieval.models.clip.checkpoint import OpenClipModel
+
+        return OpenClipModel(match[1], path, device)
+    from retrieval.models.clip.transformer import TransformerModel
+
+    return TransformerModel(source.name, source.fingerprint, device)
+
+
+def _fingerprint(path: Path) -> str:
+    files = [path] if path.is_file() else sorted(path.glob("*.safetensors"))
+    return hashlib.sha256("".join(map(checksum, files)).encode()).hexdigest()

@@ -27,6 +27,13 @@ class Allowed(NamedTuple):
     rows: np.ndarray | None = None
 
 
+class Selection(NamedTuple):
+    parts: list[Allowed]
+    """One for each segment."""
+    expression: str = ""
+    """What Milvus can test of the same filter."""
+
+
 class SegmentSearcher:
     def __init__(self, data: Path, file: SegmentFile, device: str) -> None:
         self.ids, self.vectors = open_segment(data / file.name, file.rows)
@@ -69,24 +76,24 @@ class SegmentSearcher:
 class VectorSet:
     def __init__(self, segments: Sequence[SegmentSearcher], deleted: np.ndarray) -> None:
         self.segments = segments
-        self.live = [segment.allow(deleted, invert=True) for segment in segments]
+        self.live = Selection([segment.allow(deleted, invert=True) for segment in segments])
         self._hold = sum(len(segment.ids) for segment in segments if not segment.file.faiss) <= MOST_ROWS_HELD
 
-    def allow(self, ids: np.ndarray) -> list[Allowed]:
-        return [segment.allow(ids) for segment in self.segments]
+    def allow(self, ids: np.ndarray, expression: str = "") -> Selection:
+        return Selection([segment.allow(ids) for segment in self.segments], expression)
 
     def vector(self, id: int) -> np.ndarray:
         segment = next(segment for segment in self.segments if segment.ids[0] <= id <= segment.ids[-1])
         return np.asarray(segment.vectors[np.searchsorted(segment.ids, id)], np.float32)
 
-    def ranked(self, queries: np.ndarray, allowed: list[Allowed]) -> list[Iterator[tuple[int, float]]]:
+    def ranked(self, queries: np.ndarray, selection: Selection) -> list[Iterator[tuple[int, float]]]:
         """For each query, every allowed id with its score, best first, found only as it is asked for."""
         if not self.segments:
             return [iter(()) for _ in queries]
-        firsts = self._best(queries, FIRST_HITS, allowed)
-        return [self._deepening(query, first, allowed) for query, first in zip(queries, firsts, strict=True)]
+        firsts = self._best(queries, FIRST_HITS, selection)
+        return [self._deepening(query, first, selection) for query, first in zip(queries, firsts, strict=True)]
 
-    def _deepening(self, query: np.ndarray, ranking: Ranking, allowed: list[Allowed]) -> Iterator[tuple[int, float]]:
+    def _deepening(self, query: np.ndarray, ranking: Ranking, selection: Selection) -> Iterator[tuple[int, float]]:
         """The tiers have fixed sizes, whatever page is wanted, so that pages neither repeat nor skip."""
         count, given = FIRST_HITS, set[int]()
         while True:
@@ -97,10 +104,11 @@ class VectorSet:
                 return
             given.update(ranking.ids.tolist())
             count *= TIER_GROWTH
-            ranking = self._best(query[None], count, allowed)[0]
+            ranking = self._best(query[None], count, selection)[0]
 
-    def _best(self, queries: np.ndarray, count: int, allowed: list[Allowed]) -> list[Ranking]:
+    def _best(self, queries: np.ndarray, count: int, selection: Selection) -> list[Ranking]:
         parts = [
-            segment.best(queries, count, own, self._hold) for segment, own in zip(self.segments, allowed, strict=True)
+            segment.best(queries, count, own, self._hold)
+            for segment, own in zip(self.segments, selection.parts, strict=True)
         ]
         return [Ranking.best_of(list(rankings), count) for rankings in zip(*parts, strict=True)]

@@ -1,5 +1,6 @@
 """Narrowing a search, as conditions on the catalog."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +21,8 @@ _SIDE = "max(x1 - x0, y1 - y0)"
 class Condition(NamedTuple):
     sql: str
     values: tuple[object, ...]
+    milvus: str | None = None
+    """The same test on the fields that `publish` sends, where there is one."""
     needs: tuple[str, str] | None = None
     """The column without which a row cannot pass, and its name in a notice."""
 
@@ -60,13 +63,22 @@ class Filter:
             pattern = self.path.replace("\\", "/").removeprefix("./").strip("/").lower()
             yield Condition("('/' || casefold(path) || '/') GLOB ?", (f"*/{pattern}/*",))
         if self.split:
-            yield Condition("split = ?", (self.split.lower(),), ("split", "split"))
+            yield Condition(
+                "split = ?", (self.split.lower(),), f"split == {_literal(self.split.lower())}", ("split", "split")
+            )
         for name, day, sign in (("after", self.after, ">="), ("before", self.before, "<=")):
             if day is not None:
-                yield Condition(f"acquired {sign} ?", (_parse_day(day, name),), ("acquired", "acquisition date"))
-        limits = {"label = ?": self.label and self.label.lower(), "confidence >= ?": self.min_confidence}
-        limits |= {f"{_SIDE} >= ?": self.min_size, f"{_SIDE} <= ?": self.max_size}
-        yield from (Condition(sql, (value,)) for sql, value in limits.items() if value is not None)
+                text = _parse_day(day, name)
+                milvus = f"acquired > 0 and acquired {sign} {int(text.replace('-', ''))}"
+                yield Condition(f"acquired {sign} ?", (text,), milvus, ("acquired", "acquisition date"))
+        for column, field, sign, value in (
+            ("label", "label", "==", self.label and self.label.lower()),
+            ("confidence", "confidence", ">=", self.min_confidence),
+            (_SIDE, "side", ">=", self.min_size),
+            (_SIDE, "side", "<=", self.max_size),
+        ):
+            if value is not None:
+                yield Condition(f"{column} {sign} ?", (value,), f"{field} {sign} {_literal(value)}")
         for label, fewest in self.counts().items():
             yield Condition(f"{count_sql()} >= ?", (label, fewest))
 
@@ -101,9 +113,19 @@ def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> tu
 def _touching(west: float, south: float, east: float, north: float) -> Condition:
     # Either box may cross the antimeridian: unroll both eastwards, then try the query a turn to each side.
     east += 360 * (east < west)
-    spans = " OR ".join(["(west <= ? AND east + 360 * (east < west) >= ?)"] * 3)
-    values = [edge + turn for turn in (-360, 0, 360) for edge in (east, west)]
-    return Condition(f"south <= ? AND north >= ? AND ({spans})", (north, south, *values), ("west", "place on the map"))
+    turns = [(east + turn, west + turn) for turn in (-360, 0, 360)]
+    spans = " OR ".join(["(west <= ? AND east + 360 * (east < west) >= ?)"] * len(turns))
+    milvus = " or ".join(f"(west <= {high!r} and east >= {low!r})" for high, low in turns)
+    return Condition(
+        f"south <= ? AND north >= ? AND ({spans})",
+        (north, south, *(edge for turn in turns for edge in turn)),
+        f"south <= {north!r} and north >= {south!r} and ({milvus})",
+        ("west", "place on the map"),
+    )
+
+
+def _literal(value: str | float) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _parse_bbox(bbox: str | Sequence[Any]) -> tuple[float, float, float, float]:

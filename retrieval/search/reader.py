@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from retrieval.errors import QueryError
 from retrieval.search.embedding import Embedder, Models
 from retrieval.search.filters import count_sql, select
 from retrieval.search.paging import page
@@ -29,7 +30,10 @@ class Reader:
 
     def heat(self, item: Hit, query: Query) -> np.ndarray:
         """A grid over an item: how well each cell matches the query, by the scene model."""
-        vector = self._embedder("images", [query]).vector(query)
+        embedder = self._embedder("images", [query])
+        if fault := embedder.fault(query) if query.describes else QueryError("Give some text or an id to match.", "q"):
+            raise fault
+        vector = embedder.vector(query)
         with self.snapshot.picture_of(item) as picture:
             return self.models.scenes(self.snapshot).heat(picture, item.box, vector)
 

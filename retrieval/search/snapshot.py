@@ -11,8 +11,9 @@ from retrieval.imagery.opening import open_picture
 from retrieval.imagery.picture import Picture
 from retrieval.imagery.video import frame_at
 from retrieval.models.loading import ModelSource
-from retrieval.search.engine import Allowed, SegmentSearcher, VectorSet
+from retrieval.search.engine import SegmentSearcher, Selection, VectorSet
 from retrieval.search.filters import Filter, select
+from retrieval.search.milvus import Milvus, MilvusSet
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import Hit
 from retrieval.store.layout import DATA, TARGETS
@@ -21,7 +22,9 @@ from retrieval.store.layout import DATA, TARGETS
 class Snapshot:
     """Its segments are mapped at once, so the writer may delete their files afterwards."""
 
-    def __init__(self, catalog: Catalog, device: str, previous: "Snapshot | None", imagery: Path | None) -> None:
+    def __init__(
+        self, catalog: Catalog, device: str, previous: "Snapshot | None", imagery: Path | None, milvus: Milvus | None
+    ) -> None:
         self.generation: str = catalog.meta("generation")
         self.imagery = imagery or catalog.imagery()
         self.bands: list[int] | None = catalog.meta("options")["bands"]
@@ -38,7 +41,11 @@ class Snapshot:
             )
             for target in TARGETS
         }
-        self._selections: LRUCache[Hashable, tuple[list[Allowed], list[str]]] = LRUCache(16)
+        if milvus:
+            self.sets = {
+                target: MilvusSet(local, milvus, target, self.generation) for target, local in self.sets.items()
+            }
+        self._selections: LRUCache[Hashable, tuple[Selection, list[str]]] = LRUCache(16)
         self._lock = threading.Lock()
 
     def model_for(self, target: str) -> ModelSource:
@@ -46,7 +53,7 @@ class Snapshot:
             raise QueryError("This collection has no regions. Add them with `skyseek index --regions`.", "in")
         return source
 
-    def allowed(self, catalog: Catalog, target: str, filter: Filter) -> tuple[list[Allowed], list[str]]:
+    def allowed(self, catalog: Catalog, target: str, filter: Filter) -> tuple[Selection, list[str]]:
         """The rows that pass a filter, and notices about those that could not be judged."""
         if not (conditions := filter.conditions(target)):
             return self.sets[target].live, []
@@ -59,8 +66,9 @@ class Snapshot:
             selection = self._selections.get((target, conditions))
         if not selection:
             ids, notices = select(catalog, target, conditions)
+            expression = " and ".join(condition.milvus for condition in conditions if condition.milvus)
             with self._lock:
-                selection = self._selections[target, conditions] = self.sets[target].allow(ids), notices
+                selection = self._selections[target, conditions] = self.sets[target].allow(ids, expression), notices
         return selection
 
     def picture_of(self, item: Hit) -> Picture:

@@ -12,8 +12,14 @@ from typing import Any
 import numpy as np
 
 from retrieval.errors import CollectionError
+from retrieval.location import locate
 from retrieval.models.loading import Kind, ModelSource
 from retrieval.store.layout import CATALOG, DATA, FORMAT
+
+_ADVICE = {
+    ("SQLITE_CORRUPT", "SQLITE_NOTADB"): " Restore it from a copy, or index into a new collection.",
+    ("SQLITE_FULL", "SQLITE_IOERR"): " Check the disk's free space. The last commit stands.",
+}
 
 
 @dataclass(frozen=True)
@@ -92,16 +98,17 @@ class Catalog:
     def imagery(self) -> Path:
         """The indexed folder: where it was, or else where it would be had it moved along with the collection."""
         absolute, relative = self.meta("folder")
-        moved = self.folder.resolve() / relative
-        return moved if not Path(absolute).is_dir() and moved.is_dir() else Path(absolute)
+        if relative and not Path(absolute).is_dir() and (moved := self.folder.resolve() / relative).is_dir():
+            return Path(moved).resolve()
+        return locate(absolute)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-            advice = " Restore it from a copy, or index into a new collection." if damaged else ""
+            name = getattr(error, "sqlite_errorname", "")
+            advice = next((text for code, text in _ADVICE.items() if name.startswith(code)), "")
             raise CollectionError(f"{self.folder / CATALOG}: {error}.{advice}") from error
 
     def close(self) -> None:

@@ -109,7 +109,9 @@ def test_a_huge_scene_is_read_by_windows(tmp_path):
         ("LC08_L2SP_042034_20230605_20230611_02_T1_SR_B{}.TIF", (4, 3, 2), [
             f"LC08_L2SP_042034_20230605_20230611_02_T1_{x}.TIF" for x in ("QA_PIXEL", "ST_B10", "SR_B5")
         ]),
-        ("LT05_L1TP_042034_20230605_20230611_02_T1_B{}.TIF", (3, 2, 1), ["LT05_L1TP_042034_20230605_20230611_02_T1_B4.TIF"]),
+        ("LT05_L1TP_042034_20230605_20230611_02_T1_B{}.TIF", (3, 2, 1), [
+            "LT05_L1TP_042034_20230605_20230611_02_T1_B4.TIF"
+        ]),
     ],
     ids=["Sentinel-2", "Landsat 8", "Landsat 5"],
 )  # fmt: skip

@@ -1,6 +1,10 @@
-"""CLIP-like models, as tiny random ones saved by transformers itself."""
+"""CLIP-like models, as tiny random ones saved by their own libraries."""
+
+import json
+import os
 
 import numpy as np
+import open_clip
 import pytest
 import torch
 import transformers
@@ -76,3 +80,36 @@ def test_adapters_learn_teach_and_index(tmp_path, folder, sky):
     save_tiny("Siglip", base)
     with Collection.open(sky) as collection, pytest.raises(SkyseekError, match="has changed"):
         collection.search("a harbor")
+
+
+def test_an_open_clip_checkpoint_agrees_with_the_library_and_runs_no_pickle(tmp_path):
+    tiny = {"layers": 1, "width": 64}
+    config = {
+        "embed_dim": 32,
+        "vision_cfg": {**tiny, "image_size": 32, "patch_size": 8},
+        "text_cfg": {**tiny, "heads": 2},
+    }
+    (tmp_path / "Tiny-8.json").write_text(json.dumps(config))
+    open_clip.add_model_config(tmp_path / "Tiny-8.json")
+    library, _, preprocess = open_clip.create_model_and_transforms("Tiny-8")
+    torch.save(library.state_dict(), tmp_path / "good.pt")
+    scene(size=128).crop((0, 0, 128, 80)).save(tmp_path / "a.png")
+    with torch.no_grad():
+        pixels, tokens = (
+            preprocess(Image.open(tmp_path / "a.png"))[None],
+            open_clip.get_tokenizer("Tiny-8")(["a harbor"]),
+        )
+        image, text, _ = library.eval()(pixels, tokens)
+    model = load_scene_model(find_model(f"Tiny-8:{tmp_path / 'good.pt'}", "scene"))
+    with open_picture(tmp_path / "a.png") as picture:
+        assert model.embed_images(model.view(picture, None)[None])[0] @ image.numpy()[0] > 0.999
+    assert model.embed_texts(["a harbor"])[0] @ text.numpy()[0] > 0.999
+
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"state_dict": Trap()}, tmp_path / "bad.pt")
+    with pytest.raises(SkyseekError, match="plain weights"):
+        load_scene_model(find_model(f"Tiny-8:{tmp_path / 'bad.pt'}", "scene"))
+    assert not (tmp_path / "ran").exists()

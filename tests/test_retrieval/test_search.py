@@ -8,11 +8,29 @@ from pathlib import Path
 
 import pytest
 
-from indexer import build
+from indexer import build, publish
 from retrieval import Collection, Filter, Query, SkyseekError
 from retrieval.models.loading import find_model, load_scene_model
 from retrieval.store.health import problems
 from tests.making import bands_of, brute_force, save, scene, write_raster
+
+
+@pytest.fixture(params=["embedded", "milvus"])
+def opened(request):
+    """Opens a collection on each back end in turn."""
+
+    def open_collection(path):
+        if uri := request.getfixturevalue("milvus") if request.param == "milvus" else None:
+            publish(path, uri)
+        return Collection.open(path, milvus=uri)
+
+    return open_collection
+
+
+@pytest.fixture
+def collection(opened, sample_sky):
+    with opened(sample_sky) as collection:
+        yield collection
 
 
 def ids(hits):
@@ -91,19 +109,19 @@ def test_filters_hold_and_still_fill_the_page(collection):
     assert len(collection.search("boats", k=999, split="test", target="captions")) == 55
 
 
-def test_rows_that_lack_a_filtered_field_are_counted(folder, sky):
+def test_rows_that_lack_a_filtered_field_are_counted(folder, sky, opened):
     for day in ("2020-01-01", "2021-06-05", "2022-01-01"):
         write_raster(folder / f"{day}.tif", bands_of(scene()), tags={"ACQUISITION_DATE": day})
     save(folder / "undated.jpg")
     build(folder, sky)
-    with Collection.open(sky) as collection:
+    with opened(sky) as collection:
         [answer] = collection.answer([Query("road", filter=Filter(after="2021-06-05", before="2021-12-31"))])
     assert [hit.path for hit in answer.hits] == ["2021-06-05.tif"]
     assert answer.notices == ["The filter left out 1 of the images for having no acquisition date."]
 
 
-def test_a_bbox_keeps_exactly_the_tiles_that_touch_it(mosaic):
-    with Collection.open(mosaic[2]) as collection:
+def test_a_bbox_keeps_exactly_the_tiles_that_touch_it(mosaic, opened):
+    with opened(mosaic[2]) as collection:
         tiles = collection.search("road", k=999)
         west, south, east, north = box = tiles[7].bounds
         touching = {t.id for t in tiles if t.bounds[0] <= east and t.bounds[2] >= west}
@@ -111,9 +129,9 @@ def test_a_bbox_keeps_exactly_the_tiles_that_touch_it(mosaic):
         assert set(ids(collection.search("road", k=999, bbox=box))) == touching != set(ids(tiles))
 
 
-def test_tiles_of_one_spot_do_not_crowd_the_results(mosaic):
+def test_tiles_of_one_spot_do_not_crowd_the_results(mosaic, opened):
     _, cells, path = mosaic
-    with Collection.open(path) as collection:
+    with opened(path) as collection:
         hits = collection.search("boats docked in a harbor", k=6)
     for one, other in combinations([hit.box for hit in hits], 2):
         assert max(0, 256 - abs(one[0] - other[0])) * max(0, 256 - abs(one[1] - other[1])) <= 0.2 * 256**2
@@ -150,9 +168,9 @@ def test_a_newer_format_is_refused(sample_sky, sky):
 
 
 def test_a_stored_format_1_collection_opens_whole(sky):
-    """Never remake this fixture: it stands for what users have on disk."""
+    """Never remake this fixture: it stands for what users have on disk. Its model is a toy, for the CPU only."""
     shutil.copytree(Path(__file__).with_name("format-1.sky"), sky)
-    with Collection.open(sky) as collection:
+    with Collection.open(sky, "cpu") as collection:
         assert [collection.info()[key] for key in ("files", "images", "captions", "regions")] == [4, 15, 3, 0]
         assert [(hit.id, hit.path) for hit in collection.search("harbor", k=1, split="train")] == [(2, "harbor.jpg")]
         assert collection.search(image=save(sky / "q.jpg", 1, "forest"), k=1)[0].path == "forest.jpg"

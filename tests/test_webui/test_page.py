@@ -18,7 +18,7 @@ expect.set_options(timeout=60_000)
 GIVE_FILE = """([bytes, how]) => {
     const data = new DataTransfer();
     data.items.add(new File([new Uint8Array(bytes)], "given.jpg"));
-    dispatchEvent(how === "drop" ? new DragEvent(how, { dataTransfer: data }) : new ClipboardEvent(how, { clipboardData: data }));
+    dispatchEvent(new (how === "drop" ? DragEvent : ClipboardEvent)(how, { dataTransfer: data, clipboardData: data }));
 }"""
 
 

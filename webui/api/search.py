@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 from flask import Response, request
 
 from retrieval import Answer
+from retrieval.errors import QueryError
 from retrieval.exports import EXPORTS
 from webui.api.errors import api_routes
 from webui.api.schemas import Batch, BatchResults, Export, Search, TimedResults, Upload
 from webui.service import service
 
+MOST_BATCH_HITS = 100_000
 MEDIA_TYPES = {"csv": "text/csv", "json": "application/json", "geojson": "application/geo+json"}
 EXPORTED: dict[Any, Any] = {200: {"content": {media: {} for media in MEDIA_TYPES.values()}}}
 Wanted = TypeVar("Wanted", bound=Search)
@@ -36,6 +38,8 @@ def batch(body: Batch) -> dict[str, Any]:
 
     A query with no known word gets no hits and a notice, and does not fail the others.
     """
+    if sum(search.offset + search.k for search in body.queries) > MOST_BATCH_HITS:
+        raise QueryError(f"A batch may ask for {MOST_BATCH_HITS:,} hits in all.", "k")
     answers = service().collection.answer([search.as_query() for search in body.queries], strict=False)
     return {"results": [_as_json(answer) for answer in answers]}
 

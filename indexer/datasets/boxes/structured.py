@@ -1,5 +1,6 @@
 """Boxes in JSON, XML and MATLAB files: COCO, Pascal VOC, UA-DETRAC and BIT-Vehicle."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,7 +63,9 @@ def read_bit_vehicle(listing: Listing) -> Iterator[Boxes]:
         from scipy.io.matlab import MatReadError, loadmat
 
         with _blaming(listing.root / source, "BIT-Vehicle", MatReadError, OSError):
-            for image in _listed(loadmat(listing.root / source, simplify_cells=True)["VehicleInfo"]):
+            for image in _listed(
+                loadmat(io.BytesIO((listing.root / source).read_bytes()), simplify_cells=True)["VehicleInfo"]
+            ):
                 boxes = Boxes(image["name"], source)
                 for vehicle in _listed(image["vehicles"]):
                     x0, y0, x1, y1 = (float(vehicle[side]) for side in ("left", "top", "right", "bottom"))

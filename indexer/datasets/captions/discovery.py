@@ -1,5 +1,6 @@
 """Finding a folder's captions, and tying each to its image."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -82,22 +83,30 @@ def find_captions(listing: Listing, chosen: str | Path | None = None) -> Caption
 
 
 def _read_chosen(path: Path, listing: Listing) -> dict[str, CaptionFile]:
-    path = listing.root / path if (listing.root / path).exists() else path
+    path = path if path.is_absolute() or not (listing.root / str(path)).exists() else listing.root / str(path)
     reader = next((read for end, read in READERS.items() if path.name.lower().endswith(end)), read_table)
     if not (file := reader(path)):
         raise DatasetError(
             f"{path}: no captions found. It needs a field for the image ({', '.join(IMAGE_FIELDS[:3])}, ...) "
             f"and one for the text ({', '.join(CAPTION_FIELDS[1:6])}, ...)."
         )
-    path, root = path.absolute(), listing.root.absolute()
-    return {(path.relative_to(root) if path.is_relative_to(root) else path).as_posix(): file}
+    return {name_within(listing.root, path): file}
+
+
+def name_within(root: Path, path: Path) -> str:
+    """Relative to the folder when it lies inside, so that the two can move together."""
+    return str(path.resolve()).removeprefix(str(root.resolve()).rstrip("/") + os.sep).replace(os.sep, "/")
 
 
 def _read_all(listing: Listing) -> dict[str, CaptionFile]:
     files = {}
     for ending, reader in READERS.items():
         for path in listing.ending(ending):
-            if file := reader(listing.root / path):
+            try:
+                file = reader(listing.root / path)
+            except DatasetError as error:
+                raise DatasetError(f"{error} To pass it over, give --captions another file, or `none`.") from error
+            if file:
                 files[path] = file
             elif reader is read_table:
                 log.warning("Passed over %s: it has no header with both a filename and a caption column.", path)

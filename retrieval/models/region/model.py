@@ -10,9 +10,9 @@ import torch
 from retrieval.imagery.picture import Picture
 from retrieval.models.archive import Archive
 from retrieval.models.region.config import RegionConfig
-from retrieval.models.region.network import RegionNetwork
+from retrieval.models.region.network import RegionNetwork, Regions
 from retrieval.models.region.text import TextBackbone
-from retrieval.models.region.windows import as_batch, find_regions, zoomed, zooms
+from retrieval.models.region.windows import as_batch, find_regions, merge, zoomed, zooms
 
 LEAST_CONFIDENCE = 0.3
 CONTEXT = 96
@@ -23,6 +23,10 @@ class Found(NamedTuple):
     boxes: np.ndarray
     confidences: np.ndarray
     vectors: np.ndarray
+
+    @classmethod
+    def merged(cls, parts: "Sequence[Found]") -> "Found":
+        return cls(*(values.numpy() for values in merge([Regions(*map(torch.from_numpy, part)) for part in parts])))
 
 
 class RegionModel:
@@ -41,9 +45,11 @@ class RegionModel:
         return TextBackbone(self.config)
 
     @torch.no_grad()
-    def find(self, picture: Picture, least_confidence: float = LEAST_CONFIDENCE) -> Found:
+    def find(
+        self, picture: Picture, least_confidence: float = LEAST_CONFIDENCE, part: int = 0, parts: int = 1
+    ) -> Found:
         """The objects in a picture, surest first."""
-        return Found(*(part.numpy() for part in find_regions(self.network, picture, least_confidence)))
+        return Found(*(values.numpy() for values in find_regions(self.network, picture, least_confidence, part, parts)))
 
     @torch.no_grad()
     def embed_boxes(self, picture: Picture, boxes: np.ndarray) -> np.ndarray:

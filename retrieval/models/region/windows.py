@@ -1,6 +1,6 @@
 """Running the region network over a picture of any size, and joining what the windows find."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -34,15 +34,25 @@ def zooms(picture: Picture) -> list[float]:
     return [zoom, zoom * COARSE] if longest * zoom > 640 else [zoom]
 
 
-def find_regions(network: RegionNetwork, picture: Picture, least_confidence: float) -> Regions:
-    passes = []
-    for level, zoom in enumerate(magnifications := zooms(picture)):
-        regions = _join(list(_scan(network, picture, zoom, least_confidence)))
-        if level:
-            longest = (regions.boxes[:, 2:] - regions.boxes[:, :2]).amax(1)
-            regions = regions.take(longest * magnifications[level - 1] > LARGE)
-        passes.append(regions)
-    regions = _join(passes)
+def find_regions(network: RegionNetwork, picture: Picture, least_confidence: float, part: int, parts: int) -> Regions:
+    """The objects in one of `parts` equal shares of the picture's windows."""
+    levels = zooms(picture)
+    windows = [
+        (zoom, finer, box)
+        for zoom, finer in zip(levels, [None, *levels], strict=False)
+        for box in _windows(picture, zoom)
+    ]
+    found = [Regions(torch.empty(0, 4), torch.empty(0), torch.empty(0, network.project.out_features))]
+    for zoom, finer, window in windows[part * len(windows) // parts : (part + 1) * len(windows) // parts]:
+        regions = _scan(network, picture, window, zoom, least_confidence)
+        longest = (regions.boxes[:, 2:] - regions.boxes[:, :2]).amax(1)
+        found.append(regions.take(longest * finer > LARGE) if finer else regions)
+    return merge(found)
+
+
+def merge(parts: list[Regions]) -> Regions:
+    """Each object once, surest first."""
+    regions = Regions(*map(torch.cat, zip(*parts, strict=True)))
     return regions.take(_distinct(regions))
 
 
@@ -58,22 +68,21 @@ def as_batch(pixels: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(np.pad(pixels, ((0, bottom), (0, right), (0, 0)), constant_values=114))[None].to(device)
 
 
-def _scan(network: RegionNetwork, picture: Picture, zoom: float, least_confidence: float) -> Iterator[Regions]:
+def _windows(picture: Picture, zoom: float) -> Iterable[Box]:
     fits = max(picture.width, picture.height) * zoom <= FRAME_SIDE + 1
-    for window in [picture.box] if fits else cover(picture.width, picture.height, round(WINDOW / zoom), OVERLAP):
-        pixels = as_batch(zoomed(picture, window, zoom), network.project.weight.device)
-        regions = Regions(*(part.cpu() for part in network.find(pixels, least_confidence)))
-        edges, corner = torch.tensor(window), torch.tensor(window[:2] * 2)
-        boxes = torch.minimum(regions.boxes / zoom + corner, edges[2:].repeat(2))
-        sides = boxes[:, 2:] - boxes[:, :2]
-        # What a seam cuts, a neighbouring window sees whole, if it is no longer than their overlap.
-        at_seam = ((boxes - edges).abs() * zoom < 3) & (edges != torch.tensor(picture.box))
-        cut = (at_seam & (sides.repeat(1, 2) * zoom < OVERLAP * WINDOW)).any(1)
-        yield regions._replace(boxes=boxes).take(~cut & (sides >= 1).all(1))
+    return [picture.box] if fits else cover(picture.width, picture.height, round(WINDOW / zoom), OVERLAP)
 
 
-def _join(parts: list[Regions]) -> Regions:
-    return Regions(*map(torch.cat, zip(*parts, strict=True)))
+def _scan(network: RegionNetwork, picture: Picture, window: Box, zoom: float, least_confidence: float) -> Regions:
+    pixels = as_batch(zoomed(picture, window, zoom), network.project.weight.device)
+    regions = Regions(*(part.cpu() for part in network.find(pixels, least_confidence)))
+    edges = torch.tensor(window)
+    boxes = torch.minimum(regions.boxes / zoom + edges[:2].repeat(2), edges[2:].repeat(2))
+    sides = boxes[:, 2:] - boxes[:, :2]
+    # What a seam cuts, a neighbouring window sees whole, if it is no longer than their overlap.
+    at_seam = ((boxes - edges).abs() * zoom < 3) & (edges != torch.tensor(picture.box))
+    cut = (at_seam & (sides.repeat(1, 2) * zoom < OVERLAP * WINDOW)).any(1)
+    return regions._replace(boxes=boxes).take(~cut & (sides >= 1).all(1))
 
 
 def _distinct(regions: Regions) -> Tensor:
