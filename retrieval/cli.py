@@ -1,5 +1,6 @@
 """The `skyseek` command. Each package adds its own commands through entry points, and imports lazily within them."""
 
+import io
 import logging
 import os
 import sys
@@ -43,6 +44,8 @@ class Notices(logging.Handler):
 def main(quiet: bool) -> None:
     """Search satellite and traffic imagery by typing what you want to see."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # As JSON and GeoJSON must be, whatever the locale.
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.handlers, log.propagate = [Notices()], False
 

@@ -54,7 +54,7 @@ def _compare(path: str, wanted: list[str], beside: str, split: str | None) -> Ma
 
 
 def _parts(path: str) -> list[str]:
-    return unicodedata.normalize("NFC", path).casefold().split("/")
+    return unicodedata.normalize("NFKC", path).casefold().split("/")
 
 
 def _stem(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def parse_json(path: Path, text: str) -> Any:
 
 
 def normal_split(name: object) -> str | None:
-    text = str(name or "").strip().lower()
+    text = unicodedata.normalize("NFKC", str(name or "")).strip(" .\t").lower()
     return _SPLITS.get(text, text) or None
 
 

@@ -192,3 +192,9 @@ def test_control_points_place_an_image_only_if_they_fit_a_grid(tmp_path, bend):
 def test_only_an_acquisition_date_counts_as_one(tmp_path, name, tags, expected):
     with open_picture(write_raster(tmp_path / name, RGB, tags=tags)) as picture:
         assert picture.acquired == expected
+
+
+def test_clouds_do_not_leave_the_ground_black(tmp_path):
+    values = bands_of(scene(kind="farmland")).astype(np.uint16) * 4 + 1
+    values[:, :10] = 12_000
+    assert np.median(shown(write_raster(tmp_path / "a.tif", values))[10:]) > 50

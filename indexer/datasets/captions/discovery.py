@@ -116,9 +116,10 @@ def _read_all(listing: Listing) -> dict[str, CaptionFile]:
 def _attach(files: dict[str, CaptionFile], finder: ImageFinder, captions: Captions) -> None:
     claims: dict[str, list[tuple[Match, str, list[Record]]]] = defaultdict(list)
     for source, file in files.items():
-        named = defaultdict(list)
+        # The folders above a file that lies outside the dataset say nothing of it.
+        named, split = defaultdict(list), split_in(Path(source).name if Path(source).is_absolute() else source)
         for record in file.records:
-            named[record.image].append(record._replace(split=record.split or split_in(source)))
+            named[record.image].append(record._replace(split=record.split or split))
         for name, records in named.items():
             if match := finder.find(name, posixpath.dirname(source), records[0].split):
                 claims[match.path].append((match, source, records))
