@@ -53,12 +53,14 @@ def build(
         options = BuildOptions(**catalog.meta("options", {})).updated(
             root,
             fixed=bool(catalog.value("SELECT 1 FROM files")),
-            **{"split": split, "captions": captions, "tile": tile, "bands": bands, "every": every},
-            **{
-                "regions": regions or region_model or own_boxes or classes or None,
-                "own_boxes": own_boxes,
-                "classes": classes,
-            },
+            split=split,
+            captions=captions,
+            tile=tile,
+            bands=bands,
+            every=every,
+            regions=regions or region_model or own_boxes or classes or None,
+            own_boxes=own_boxes,
+            classes=classes,
         )
         dataset = Dataset.read(root, options.captions)
         scenes = Workers(settle_model(writer, "scene", model), load_scene_model, device, ray)

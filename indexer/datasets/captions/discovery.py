@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from indexer.datasets.captions.json_layouts import read_json
 from indexer.datasets.captions.record import CAPTION_FIELDS, IMAGE_FIELDS, CaptionFile, Record
@@ -113,38 +114,47 @@ def _read_all(listing: Listing) -> dict[str, CaptionFile]:
     return files
 
 
+class _Claim(NamedTuple):
+    """A caption file's entries under one name, and the image that the name seems to mean."""
+
+    match: Match
+    source: str
+    records: list[Record]
+
+    @property
+    def spelling(self) -> tuple[str, str]:
+        """Equal for names that differ only in how they were typed."""
+        return posixpath.dirname(self.source), self.records[0].image.strip().replace("\\", "/").casefold()
+
+
 def _attach(files: dict[str, CaptionFile], finder: ImageFinder, captions: Captions) -> None:
-    claims: dict[str, list[tuple[Match, str, list[Record]]]] = defaultdict(list)
+    claims: dict[str, list[_Claim]] = defaultdict(list)
     for source, file in files.items():
-        # The folders above a file that lies outside the dataset say nothing of it.
-        named, split = defaultdict(list), split_in(Path(source).name if Path(source).is_absolute() else source)
-        for record in file.records:
-            named[record.image].append(record._replace(split=record.split or split))
-        for name, records in named.items():
+        for name, records in _by_name(source, file).items():
             if match := finder.find(name, posixpath.dirname(source), records[0].split):
-                claims[match.path].append((match, source, records))
+                claims[match.path].append(_Claim(match, source, records))
             else:
                 captions.missing[name or f"{source}, {records[0].where}"] = records[0].split
     for image, rivals in claims.items():
-        closest = max(match.closeness for match, _, _ in rivals)
-        owner = next(records[0].image for match, _, records in rivals if match.closeness == closest)
+        closest = max(claim.match.closeness for claim in rivals)
+        owners = {claim.spelling for claim in rivals if claim.match.closeness == closest}
         by_source: dict[str, list[Record]] = defaultdict(list)
-        for match, source, records in rivals:
-            # A looser name for an image that another entry names better means some other, absent image.
-            if match.closeness == closest or _same_image(records[0], owner, source, rivals):
-                by_source[source] += records
-                captions.by_stem += match.by_stem
-            else:
-                captions.missing[records[0].image] = records[0].split
+        for claim in rivals:
+            if claim.spelling in owners:
+                by_source[claim.source] += claim.records
+                captions.by_stem += claim.match.by_stem
+            else:  # Another entry names this image better, so this one means some other, absent image.
+                captions.missing[claim.records[0].image] = claim.records[0].split
         for source, records in by_source.items():
             captions.add(image, source, records)
 
 
-def _same_image(record: Record, owner: str, source: str, rivals: list[tuple[Match, str, list[Record]]]) -> bool:
-    """Whether two names differ only in how they were typed."""
-    return record.image.strip().replace("\\", "/").casefold() == owner.strip().replace("\\", "/").casefold() and all(
-        posixpath.dirname(source) == posixpath.dirname(other) for _, other, _ in rivals
-    )
+def _by_name(source: str, file: CaptionFile) -> dict[str, list[Record]]:
+    # The folders above a file that lies outside the dataset say nothing of its split.
+    named, split = defaultdict(list), split_in(Path(source).name if Path(source).is_absolute() else source)
+    for record in file.records:
+        named[record.image].append(record if record.split else record._replace(split=split))
+    return named
 
 
 def _report(captions: Captions, listing: Listing) -> None:

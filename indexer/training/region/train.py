@@ -65,9 +65,8 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
     model.backbone = backbone
 
     def validate() -> float:
-        """Each folder's mAP50 on its own val split and classes, averaged."""
-        scores = [_score(model, val) for val in vals]
-        return float(np.mean(scores))
+        """Each folder's mAP50 on its own val split and classes, weighted by its size: a few images give only noise."""
+        return float(np.average([_score(model, val) for val in vals], weights=[len(val) for val in vals]))
 
     task = RegionTask(network, recipe, examples, Wordings(classes, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
