@@ -25,7 +25,7 @@ RECIPES = {
         jitter=True,
     ),
     "paper": Recipe(
-        SceneConfig(image_size=224, drop_stop_words=True),
+        SceneConfig(image_size=224, colour_cell=1, drop_stop_words=True),
         Schedule(epochs=70, batch_size=64, rate=2e-4, trunk_rate=2e-4, weight_decay=0, decay="steps", warm_up=0),
         loss="triplet",
     ),

@@ -1,7 +1,7 @@
 """Folding a region's confidence into its vector.
 
 Nearness to a query is not confidence that a box is an object, and ranking needs both. A stored vector is
-(w·v, √(1 − w²)) with w = √confidence, and a query is (q, 0): both have unit length, and their product is
+(w·v, √(1 − w²)) with w its confidence, and a query is (q, 0): both have unit length, and their product is
 w times the cosine. So regions need no ranking code of their own.
 """
 
@@ -9,7 +9,7 @@ import numpy as np
 
 
 def as_stored(vectors: np.ndarray, confidences: np.ndarray) -> np.ndarray:
-    return np.hstack([vectors * np.sqrt(confidences)[:, None], np.sqrt(1 - confidences)[:, None]])
+    return np.hstack([vectors * confidences[:, None], np.sqrt(1 - confidences**2)[:, None]])
 
 
 def as_query(vectors: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ STRIDE = 32
 LARGEST_FRAME = 4096
 """Up to this, a picture with no georeference is a camera's frame."""
 FRAME_SIDE = 1280
+SMALL_FRAME, SMALL_FRAME_ZOOM = 640, 1.25
 CAR_METRES_A_PIXEL = 0.15
 """The resolution at which a car from above is as large as in training."""
 COARSE = 0.4
@@ -30,8 +31,10 @@ def zooms(picture: Picture) -> list[float]:
     metres = place and place.metres_per_pixel(picture.width / 2, picture.height / 2)
     if metres and 1.3 * CAR_METRES_A_PIXEL < metres < 0.7:
         return [min(3, metres / CAR_METRES_A_PIXEL), min(1, metres / CAR_METRES_A_PIXEL * COARSE)]
+    if longest <= SMALL_FRAME:
+        return [SMALL_FRAME_ZOOM]
     zoom = 1 if place or longest > LARGEST_FRAME else min(1, FRAME_SIDE / longest)
-    return [zoom, zoom * COARSE] if longest * zoom > 640 else [zoom]
+    return [zoom, zoom * COARSE]
 
 
 def find_regions(network: RegionNetwork, picture: Picture, least_confidence: float, part: int, parts: int) -> Regions:

@@ -7,6 +7,8 @@ from typing import Literal
 @dataclass(frozen=True)
 class SceneConfig:
     image_size: int = 160
+    colour_cell: int = 8
+    """The side in pixels over which colour, but not brightness, is averaged. 1 leaves it alone."""
     dimension: int = 512
     dilations: tuple[int, ...] = (2, 4, 6)
     aspp_width: int = 128

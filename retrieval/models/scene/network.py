@@ -24,6 +24,22 @@ def aspp_unit(width: int, dilation: int) -> nn.Sequential:
     )
 
 
+def soften_colour(pixels: Tensor, cell: int) -> Tensor:
+    """Blur the colour of [N, H, W, 3] and keep its brightness sharp.
+
+    Sources differ in how finely they were compressed, and a model that can see it learns the source for the scene.
+    """
+    planes = pixels.permute(0, 3, 1, 2).float()
+
+    def brightness(rgb: Tensor) -> Tensor:
+        return 0.299 * rgb[:, :1] + 0.587 * rgb[:, 1:2] + 0.114 * rgb[:, 2:]
+
+    coarse = functional.avg_pool2d(planes, cell)
+    colour = functional.interpolate(coarse - brightness(coarse), planes.shape[2:], mode="bilinear")
+    softened: Tensor = brightness(planes) + colour
+    return softened.permute(0, 2, 3, 1).contiguous()
+
+
 class ScaleWeights(nn.Module):
     """The trunk's map to a weight in 0..1 for each of its values, from what is salient at each scale."""
 
@@ -56,13 +72,14 @@ class ImageEncoder(nn.Module):
 
     def __init__(self, config: SceneConfig) -> None:
         super().__init__()
+        self.colour_cell = config.colour_cell
         self.standardise = Standardise()
         self.trunk = resnet_trunk(TRUNK)
         self.weights = ScaleWeights(config) if config.dilations else None
         self.project = nn.Conv2d(TRUNK_CHANNELS, config.dimension, kernel_size=1)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features = self.trunk(self.standardise(pixels))
+        features = self.trunk(self.standardise(soften_colour(pixels, self.colour_cell)))
         cells: Tensor = self.project(features * self.weights(features) if self.weights else features)
         return cells
 
