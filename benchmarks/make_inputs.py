@@ -18,8 +18,8 @@ FOLDERS, FILES_A_FOLDER = 10, 20_000
 
 def crop(images, chance):
     image = chance.choice(images)
-    side = int(image.width * chance.uniform(0.5, 1))
-    x, y = (chance.randint(0, image.width - side) for _ in "xy")
+    side = int(min(image.size) * chance.uniform(0.5, 1))
+    x, y = (chance.randint(0, length - side) for length in image.size)
     view = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, (x, y, x + side, y + side))
     return view.transpose(chance.choice(list(Image.Transpose)))
 

@@ -12,6 +12,7 @@ from retrieval import Collection
 from retrieval.errors import CollectionError
 from retrieval.store.catalog import Catalog
 from retrieval.store.health import problems
+from retrieval.terminal import log
 from tests.making import contents, save, stored
 
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -22,6 +23,7 @@ def eager_build(folder, collection, started):
     """Commits after every image and every few tiles, so that a kill is likely to land inside a commit."""
     writer.SECONDS_BETWEEN_COMMITS = 0
     survey.TILES_A_PART = encoding.TILES_A_PART = 4
+    log.setLevel("ERROR")
     started.set()
     build(folder, collection, prune=True)
 
