@@ -5,6 +5,7 @@ python -m benchmarks.load COLLECTION CAPTIONED_FOLDER [SECONDS]
 
 import http.client
 import json
+import logging
 import shutil
 import subprocess
 import sys
@@ -38,7 +39,11 @@ def ask(port, texts, seconds):
 
 def expected(collection, texts):
     answers = collection.answer([Query(text) for text in texts], strict=False)
-    return {text: [hit.id for hit in answer.hits] for text, answer in zip(texts, answers, strict=True) if answer.hits}
+    return {text: answer.hits for text, answer in zip(texts, answers, strict=True) if answer.hits}
+
+
+def ids_of(hits):
+    return [hit.id for hit in hits]
 
 
 def private_megabytes(pid):
@@ -47,6 +52,7 @@ def private_megabytes(pid):
 
 
 def main(path, captioned, seconds=300):
+    logging.getLogger("skyseek").setLevel(logging.ERROR)
     collection, seconds = Collection.open(path), int(seconds)
     folder, dataset = Path(collection.info()["folder"]), Dataset.read(captioned)
     skyseek("index", folder, "-o", path)
@@ -74,10 +80,20 @@ def main(path, captioned, seconds=300):
             server.kill()
             shutil.rmtree(added, ignore_errors=True)
     after = expected(collection, texts)
-    wrong = sum(
-        not ((ids == before[text] and start < update_ended) or (ids == after[text] and end > update_began))
-        for text, start, end, ids in log
-    )
+
+    def is_right(text, start, end, ids):
+        if (ids == ids_of(before[text]) and start < update_ended) or (
+            ids == ids_of(after[text]) and end > update_began
+        ):
+            return True
+        if not ids or start > update_ended or end < update_began:
+            return False
+        # The update commits as it goes, in the order of ids, so this must be the answer at one of its commits.
+        new = [hit for hit in collection.search(text, k=10**6, path=added.name) if hit.id <= max(ids)]
+        hits = [*before[text], *new]
+        return ids == ids_of(sorted(hits, key=lambda hit: (-hit.score, hit.id))[:10])
+
+    wrong = sum(not is_right(*entry) for entry in log)
     row("one client, median and p95 ms", *np.percentile(alone, [50, 95]).tolist())
     row(f"{CLIENTS} clients, queries/s", len(log) / seconds, f"{len(texts):,} distinct texts")
     row("errors", sum(ids is None for *_, ids in log), "wrong answers", wrong, "of", len(log))

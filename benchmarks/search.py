@@ -27,7 +27,9 @@ def warm(path, folder):
 
     from indexer.datasets.dataset import Dataset
     from retrieval import Collection
+    from retrieval.terminal import log
 
+    log.setLevel("ERROR")
     captions = sorted({text for texts in Dataset.read(folder).captioned("test").values() for text in texts})
     texts = random.Random(0).sample(captions, 200)
     with Collection.open(path, "cpu") as collection, collection.reading() as reader:
@@ -47,12 +49,6 @@ def warm(path, folder):
         row("IndexFlatIP", peer, 1.0, "")
         row("skyseek's engine", engine, f"{recall:.3f}", f"{peer / engine:.0f}x")
         row("Collection.search, text to hits", median_ms(collection.search, texts), "", "")
-        row(
-            "the same, with a path filter",
-            median_ms(lambda text: collection.search(text, path="1?.jpg"), texts),
-            "",
-            "",
-        )
 
 
 if __name__ == "__main__":
