@@ -3,6 +3,8 @@
 import logging
 import re
 import secrets
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,12 @@ def serve(collection: Path, port: int, host: str, token: str | None, basemap: st
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always queues.
     with Collection.open(collection, **opening) as opened:
         opened.answer([Query("road")], strict=False)  # Loads the model, and shows any damage now.
+
+        def load_region_model() -> None:
+            with suppress(SkyseekError):  # There may be no regions; a real query will say so.
+                opened.answer([Query("car", target="regions")])
+
+        threading.Thread(target=load_region_model, daemon=True).start()
         try:
             server = create_server(
                 create_app(opened, token, basemap),

@@ -6,6 +6,7 @@ import { hits, onHits } from "./results.js";
 import * as state from "./state.js";
 
 const MAX_ZOOM = 22;
+const SMALLEST_FOOTPRINT = 6;
 const corners = ([west, south, east, north]) => [[south, west], [north, east < west ? east + 360 : east]];
 
 export function setUpMap() {
@@ -34,6 +35,13 @@ async function start() {
   return map;
 }
 
+/** A dot stands in for a footprint too small to see. */
+function footprint(L, map, hit, style) {
+  const [one, other] = corners(hit.bounds).map((corner) => map.project(corner));
+  if (one.distanceTo(other) < SMALLEST_FOOTPRINT) return L.circleMarker(map.unproject(one), { ...style, radius: 5, fillOpacity: 0.6 });
+  return L.polygon(hit.corners.map(([longitude, latitude]) => [latitude, longitude]), style);
+}
+
 function showFootprints(L, map) {
   const layer = L.featureGroup().addTo(map);
   const shapes = new Map();
@@ -46,7 +54,7 @@ function showFootprints(L, map) {
     for (const hit of placed.toSorted((one, other) => one.score - other.score)) {
       const share = high > low ? (hit.score - low) / (high - low) : 1;
       const style = { color: `hsl(${260 + 150 * share} 95% 58%)`, weight: 1 + 2 * share, opacity: 0.25 + 0.75 * share, fillOpacity: 0.25 * share ** 3 };
-      const shape = L.polygon(hit.corners.map(([longitude, latitude]) => [latitude, longitude]), { ...style, className: "footprint" });
+      const shape = footprint(L, map, hit, { ...style, className: "footprint" });
       shape.on("click", () => state.update({ open: hit.id }));
       shape.on("mouseover mouseout", ({ type }) => document.querySelector(`.card[data-id="${hit.id}"]`)?.classList.toggle("pointed", type === "mouseover"));
       shapes.set(String(hit.id), shape.addTo(layer));
@@ -58,6 +66,7 @@ function showFootprints(L, map) {
     byId("grid").addEventListener(name, ({ target }) => shapes.get(target.closest(".card")?.dataset.id)?.setStyle({ dashArray }).bringToFront());
   }
   onHits(draw);
+  map.on("zoomend", draw);
   draw();
 }
 
