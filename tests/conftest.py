@@ -1,4 +1,4 @@
-"""Fixtures on drawn data. The session's folders and collections are shared, so tests that change one copy it."""
+"""Fixtures on drawn data. The sample folders and collections are shared, so tests that change one copy it."""
 
 import os
 import shutil

@@ -76,7 +76,9 @@ class Milvus:
         from pymilvus import MilvusClient
 
         logging.getLogger("pymilvus").setLevel(logging.CRITICAL)  # It logs each error that it also raises.
-        return MilvusClient(self._uri, timeout=5)
+        # pymilvus pings every ten seconds, and a server with gRPC's defaults drops such a client when it is idle.
+        pings = {"grpc.keepalive_time_ms": 360_000, "grpc.keepalive_permit_without_calls": False}
+        return MilvusClient(self._uri, timeout=5, grpc_options=pings)
 
 
 class MilvusSet(VectorSet):
