@@ -9,8 +9,6 @@ from torchvision import models
 
 from retrieval.models.hub import download
 
-STAGES = ("layer1", "layer2", "layer3", "layer4")
-
 
 def resnet_trunk(name: str) -> nn.Sequential:
     """A ResNet without its pooling and classifier, untrained."""

@@ -1,6 +1,6 @@
 """Milvus as the index of a collection's three sets. It makes the short lists; the collection checks and scores them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from retrieval.errors import CollectionError, SkyseekError
-from retrieval.search.engine import Selection, VectorSet
+from retrieval.search.engine import SegmentSearcher, Selection, VectorSet
 from retrieval.search.scan import Ranking, settle
 
 # Milvus's documented limits are 16,384 for k and for queries a request, and 64 MB a request or answer.
@@ -82,8 +82,10 @@ class Milvus:
 
 
 class MilvusSet(VectorSet):
-    def __init__(self, local: VectorSet, server: Milvus, target: str, generation: str) -> None:
-        vars(self).update(vars(local))
+    def __init__(
+        self, segments: Sequence[SegmentSearcher], deleted: np.ndarray, server: Milvus, target: str, generation: str
+    ) -> None:
+        super().__init__(segments, deleted)
         self._server, self._target, self._generation = server, target, generation
 
     def _best(self, queries: np.ndarray, count: int, selection: Selection) -> list[Ranking]:

@@ -31,20 +31,15 @@ class Snapshot:
         self.classes: list[str] = list(catalog.meta("classes", {}))
         self.scene_model, self.region_model = catalog.model("scene"), catalog.model("region")
         opened = {one.file: one for old in previous.sets.values() for one in old.segments} if previous else {}
-        self.sets: dict[str, VectorSet] = {
-            target: VectorSet(
-                [
-                    opened.get(file) or SegmentSearcher(catalog.folder / DATA, file, device)
-                    for file in catalog.segments(target)
-                ],
-                catalog.ids("SELECT id FROM deleted WHERE target = ?", target),
-            )
-            for target in TARGETS
-        }
-        if milvus:
-            self.sets = {
-                target: MilvusSet(local, milvus, target, self.generation) for target, local in self.sets.items()
-            }
+        self.sets: dict[str, VectorSet] = {}
+        for target in TARGETS:
+            files = catalog.segments(target)
+            segments = [opened.get(file) or SegmentSearcher(catalog.folder / DATA, file, device) for file in files]
+            deleted = catalog.ids("SELECT id FROM deleted WHERE target = ?", target)
+            if milvus:
+                self.sets[target] = MilvusSet(segments, deleted, milvus, target, self.generation)
+            else:
+                self.sets[target] = VectorSet(segments, deleted)
         self._selections: LRUCache[Hashable, tuple[Selection, list[str]]] = LRUCache(16)
         self._lock = threading.Lock()
 
