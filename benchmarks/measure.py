@@ -1,6 +1,7 @@
 """Timing a whole process, with its peak memory."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -30,6 +31,15 @@ def run(*command: object, times: int = 1) -> Run:
 
 def skyseek(*arguments: object, times: int = 1) -> Run:
     return run(SKYSEEK, "-q", *arguments, times=times)
+
+
+def median_ms(work, inputs):
+    times = []
+    for one in inputs:
+        start = time.perf_counter()
+        work(one)
+        times.append(1000 * (time.perf_counter() - start))
+    return statistics.median(times)
 
 
 def row(*cells: object) -> None:

@@ -1,10 +1,14 @@
 """Spreading work over this machine's cores."""
 
 import os
+import shutil
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
+
+SHARED_BYTES_A_PROCESS = 128 * 2**20
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -27,3 +31,23 @@ def in_order(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int | 
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def spare_processes() -> int:
+    """How many processes can feed a card. Only Linux forks, and a spawned one would run the user's script again."""
+    if sys.platform != "linux":
+        return 0
+    return min(cores() - 1, shutil.disk_usage("/dev/shm").free // SHARED_BYTES_A_PROCESS)
+
+
+def in_processes(work: Callable[[Job], Result], jobs: Sequence[Job], processes: int) -> Iterator[Result]:
+    """Like `in_order`, for work that holds the GIL; with no `processes`, like `map`. Tensors come back uncopied."""
+    if not processes:
+        return map(work, jobs)
+    from torch.utils.data import DataLoader
+
+    def run(place: Any) -> Result:
+        return work(jobs[place])
+
+    places: Any = range(len(jobs))
+    return iter(DataLoader(places, None, collate_fn=run, num_workers=processes, multiprocessing_context="fork"))

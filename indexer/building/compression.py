@@ -10,12 +10,13 @@ import numpy as np
 
 from retrieval.files import replacing
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
-from retrieval.search.scan import BLOCK, ROUNDING, widen
+from retrieval.search.scan import ROUNDING, widen
 
 TUNED_RECALL = 0.985
 """At 10. It is above the promised 0.95, since users' queries are not the ones tuned on."""
 KEPT_VARIANCE = 0.98
 POINTS_A_LIST = 40
+BLOCK = 16_384
 RESCORING_COST = 300
 """Scoring one candidate exactly takes about as long as scanning this many codes."""
 
@@ -23,14 +24,14 @@ RESCORING_COST = 300
 def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex, float]:
     """The cheapest settings that reach the tuned recall, and the recall that they gave."""
     index = _trained(vectors)
-    for start in range(0, len(vectors), 16 * BLOCK):
-        index.add(widen(vectors[start : start + 16 * BLOCK]))
+    for start in range(0, len(vectors), BLOCK):
+        index.add(widen(vectors[start : start + BLOCK]))
     lists, tenth_best = faiss.extract_index_ivf(index).nlist, _tenth_best(vectors, queries)
     # The last short list is so long that the search is exact, so some setting always passes.
     settings = product(_doublings(2, lists), _doublings(2 * FIRST_HITS, len(vectors)))
     for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
         compressed = CompressedIndex(index, nprobe, shortlist)
-        found = zip(compressed.candidates(queries, FIRST_HITS, None, 1), queries, tenth_best, strict=True)
+        found = zip(compressed.candidates(queries, FIRST_HITS, None, len(vectors)), queries, tenth_best, strict=True)
         hits = [
             10 if rows is None else (widen(vectors[rows]) @ query >= bar - ROUNDING).sum() for rows, query, bar in found
         ]
@@ -75,8 +76,8 @@ def _projection(sample: np.ndarray) -> np.ndarray:
 
 def _tenth_best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
     best = np.full((len(queries), 10), -np.inf, np.float32)
-    for start in range(0, len(vectors), 8 * BLOCK):
-        scores = np.hstack([best, queries @ widen(vectors[start : start + 8 * BLOCK]).T])
+    for start in range(0, len(vectors), BLOCK):
+        scores = np.hstack([best, queries @ widen(vectors[start : start + BLOCK]).T])
         best = np.partition(scores, -10, axis=1)[:, -10:]
     return np.asarray(best.min(1))
 

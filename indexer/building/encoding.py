@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from indexer.building.options import BuildOptions
 from indexer.building.survey import TILES_A_PART, Survey
 from indexer.building.tiling import is_empty, tiles
 from indexer.building.workers import Workers
+from indexer.parallel import in_order, in_processes
 from retrieval.errors import ImageError
 from retrieval.files import checksum
 from retrieval.imagery.georeference import Footprint
@@ -21,6 +23,10 @@ from retrieval.imagery.video import frames, is_video
 from retrieval.location import is_remote
 from retrieval.models.protocol import SceneEncoder
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+CARD_FEEDERS = 2
 LARGEST_DIGESTED = 64 * 2**20
 FEWEST_VIEWS_A_JOB = 32
 
@@ -56,20 +62,38 @@ class Encoder:
     root: Path
     options: BuildOptions
 
-    def encode(self, workers: Workers[SceneEncoder], parts: Iterable[Part]) -> Iterator[Part]:
-        """Fill each part with its views and vectors, or its error. One thread decodes while another encodes."""
-        for job in workers.map(self.encode_job, jobs(parts, max(FEWEST_VIEWS_A_JOB, workers.model.batch_size))):
+    def encode(self, workers: Workers[SceneEncoder], parts: Iterable[Part], readers: int = 0) -> Iterator[Part]:
+        """Fill each part with its views and vectors, or its error. `readers` are processes that decode."""
+        model = workers.model
+        todo = jobs(parts, max(FEWEST_VIEWS_A_JOB, model.batch_size))
+        if readers:
+            read = in_processes(partial(self._read_ahead, model), list(todo), readers)
+            done = in_order(lambda job: self.encode_job(model, *job), read, CARD_FEEDERS)
+        else:
+            done = workers.map(self.encode_job, todo)
+        for job in done:
             yield from job
 
-    def encode_job(self, model: SceneEncoder, job: Sequence[Part]) -> Sequence[Part]:
-        pixels = (view for part in job for view in self._read(model, part))
-        batches = [np.empty((0, model.dimension), np.float32)]
-        while batch := list(islice(pixels, model.batch_size)):
-            batches.append(model.embed_images(np.stack(batch)))
-        ends = np.cumsum([len(part.views) for part in job])
-        for part, vectors in zip(job, np.split(np.concatenate(batches), ends), strict=False):
-            part.vectors = vectors
+    def encode_job(self, model: SceneEncoder, job: Sequence[Part], pixels: "Tensor | None" = None) -> Sequence[Part]:
+        """`pixels` are the job's views, if they have been read already."""
+        batches: Iterable[np.ndarray] = self._batches(model, job) if pixels is None else [pixels.numpy()]
+        vectors = np.concatenate([np.empty((0, model.dimension), np.float32), *map(model.embed_images, batches)])
+        for part, end in zip(job, accumulate(len(part.views) for part in job), strict=True):
+            part.vectors = vectors[end - len(part.views) : end]
         return job
+
+    def _read_ahead(self, model: SceneEncoder, job: Sequence[Part]) -> "tuple[Sequence[Part], Tensor | None]":
+        import torch
+
+        if sum(part.planned_views for part in job) > 2 * model.batch_size:  # A recording may not fit in memory.
+            return job, None
+        views = [view for part in job for view in self._read(model, part)]
+        return job, torch.from_numpy(np.stack(views)) if views else None
+
+    def _batches(self, model: SceneEncoder, job: Sequence[Part]) -> Iterator[np.ndarray]:
+        views = (view for part in job for view in self._read(model, part))
+        while batch := list(islice(views, model.batch_size)):
+            yield np.stack(batch)
 
     def _read(self, model: SceneEncoder, part: Part) -> Iterator[np.ndarray]:
         try:

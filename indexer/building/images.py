@@ -7,6 +7,7 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 
 from indexer.building.encoding import Encoder, Part
 from indexer.building.options import BuildOptions
@@ -14,7 +15,7 @@ from indexer.building.survey import Survey, survey
 from indexer.building.workers import Workers
 from indexer.building.writer import Writer, place_columns
 from indexer.datasets.dataset import Dataset
-from indexer.parallel import in_order
+from indexer.parallel import in_order, in_processes
 from retrieval.errors import ImageError
 from retrieval.location import is_remote
 from retrieval.models.protocol import SceneEncoder
@@ -23,6 +24,7 @@ from retrieval.terminal import counted, log, progress
 
 CATALOG_BYTES_A_ROW = 250
 REMOTE_READERS = 16
+CHUNK = 512
 
 
 @dataclass
@@ -35,29 +37,36 @@ class Progress:
 def add_images(
     writer: Writer, dataset: Dataset, paths: Sequence[str], options: BuildOptions, workers: Workers[SceneEncoder]
 ) -> None:
-    files = list(_surveyed(writer, dataset, paths, options))
-    parts = [(file, number) for file in files for number in range(_parts_done(writer, dataset, file), file.parts)]
+    files = list(_surveyed(writer, dataset, paths, options, workers.readers(dataset.root, len(paths))))
+    begun = {path for [path] in writer.db.execute("SELECT path FROM files WHERE progress IS NOT NULL")}
+    done = {file.path: _parts_done(writer, dataset, file) for file in files if file.path in begun}
+    parts = [(file, number) for file in files for number in range(done.get(file.path, 0), file.parts)]
     views = sum(Part(*part).planned_views for part in parts)
     if files:
         _announce(writer, files, views, workers.model.dimension)
-    failed = set[str]()
+    failed, readers = set[str](), workers.readers(dataset.root, views)
     with progress("Encoding images", views) as advance:
         waiting = (Part(file, number) for file, number in parts if file.path not in failed)
-        for part in Encoder(dataset.root, options).encode(workers, waiting) if parts else ():
+        for part in Encoder(dataset.root, options).encode(workers, waiting, readers) if parts else ():
             if part.file.path not in failed and not _store(writer, dataset, part):
                 failed.add(part.file.path)
             advance(part.planned_views)
             writer.commit_if_due()
 
 
-def _surveyed(writer: Writer, dataset: Dataset, paths: Sequence[str], options: BuildOptions) -> Iterator[Survey]:
-    def read(path: str) -> Survey | ImageError:
-        return survey(dataset.root, path, path in dataset.captions.texts, options)
+def _surveyed(
+    writer: Writer, dataset: Dataset, paths: Sequence[str], options: BuildOptions, readers: int
+) -> Iterator[Survey]:
+    def read(some: Sequence[str]) -> list[Survey | ImageError]:
+        return [survey(dataset.root, path, path in dataset.captions.texts, options) for path in some]
 
     # On a disk this is Python's own work, which threads would only slow; over a network it is waiting.
-    files = in_order(read, paths, REMOTE_READERS) if is_remote(dataset.root) else map(read, paths)
+    if is_remote(dataset.root):
+        chunks = in_order(read, ([path] for path in paths), REMOTE_READERS)
+    else:
+        chunks = in_processes(read, [paths[at : at + CHUNK] for at in range(0, len(paths), CHUNK)], readers)
     with progress("Reading headers", len(paths)) as advance:
-        for path, file in zip(paths, files, strict=True):
+        for path, file in zip(paths, chain.from_iterable(chunks), strict=True):
             if isinstance(file, ImageError):
                 _give_up(writer, path, file.reason)
             else:
@@ -94,20 +103,17 @@ def _store(writer: Writer, dataset: Dataset, part: Part) -> bool:
     file = part.file
     if part.error:
         return _give_up(writer, file.path, part.error)
-    id, state = _state(writer, file.path)
-    id = (
-        id
-        or writer.db.execute(
-            "INSERT INTO files (path, width, height) VALUES (?, ?, ?)", (file.path, file.width, file.height)
-        ).lastrowid
-    )
+    known, state = _state(writer, file.path)
+    new_file = "INSERT INTO files (path, width, height) VALUES (?, ?, ?)"
+    id = known or writer.db.execute(new_file, (file.path, file.width, file.height)).lastrowid
     state = Progress(_version(dataset, file), part.number + 1, state.first_id if state else writer.next_id)
     rows = [{"file": id, "time": view.time, **place_columns(view.box, view.footprint)} for view in part.views]
     writer.add("images", rows, part.vectors)
     if not part.is_last:
         writer.db.execute("UPDATE files SET progress = ? WHERE id = ?", (json.dumps(asdict(state)), id))
         return True
-    writer.delete(("images", "regions"), id, range(state.first_id))
+    if known:
+        writer.delete(("images", "regions"), id, range(state.first_id))
     if not rows and not writer.catalog.value("SELECT 1 FROM items WHERE target = 'images' AND file = ?", id):
         writer.db.execute("UPDATE files SET stamp = NULL WHERE id = ?", (id,))
         return _give_up(writer, file.path, "it is empty: every pixel is nodata, or each tile is one colour")

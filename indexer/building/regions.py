@@ -20,7 +20,6 @@ from indexer.datasets.dataset import Dataset
 from retrieval.errors import ImageError
 from retrieval.imagery.video import is_video
 from retrieval.models.region.storing import as_stored, from_stored
-from retrieval.search.scan import BLOCK
 from retrieval.store.segment import open_segment
 from retrieval.terminal import progress
 
@@ -41,6 +40,9 @@ class Labeller:
     @cached_property
     def _descriptions(self) -> np.ndarray:
         return self._workers.model.embed_texts(list(self._classes.values()))
+
+
+BLOCK = 4096
 
 
 def sync_regions(writer: Writer, dataset: Dataset, options: BuildOptions, workers: "Workers[RegionModel]") -> None:

@@ -3,11 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from indexer.building.cluster import connected, on_cluster
-from indexer.parallel import Job, Result, in_order
+from indexer.parallel import Job, Result, in_order, spare_processes
+from retrieval.location import is_remote
+from retrieval.models.device import choose_device
 from retrieval.models.loading import ModelSource
+
+MANY_IMAGES = 2000
 
 Model = TypeVar("Model")
 
@@ -23,6 +28,11 @@ class Workers(Generic[Model]):
     def model(self) -> Model:
         """Loaded only when there is work for it."""
         return self.load(self.source, self.device)
+
+    def readers(self, root: Path, images: int) -> int:
+        """How many processes should read for the model. Threads keep a CPU busy, but not a card."""
+        worthwhile = images >= MANY_IMAGES and not self.ray and not is_remote(root)
+        return spare_processes() if worthwhile and choose_device(self.device) == "cuda" else 0
 
     def map(self, work: Callable[[Model, Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
         if self.ray:

@@ -58,7 +58,7 @@ class Writer:
             ids = range(self.next_id, self.next_id + len(rows))
             sql = f"INSERT INTO items (id, target, {', '.join(rows[0])}) VALUES (?, ?{', ?' * len(rows[0])})"
             self.db.executemany(sql, ((id, target, *row.values()) for id, row in zip(ids, rows, strict=True)))
-            self._pending[target].append(Segment(np.array(ids), vectors.astype(np.float16)))
+            self._pending[target].append(Segment(np.arange(ids.start, ids.stop), vectors.astype(np.float16)))
             self.next_id = ids.stop
 
     def delete(self, targets: Iterable[str], file: int | None, ids: range = range(2**62)) -> None:
@@ -91,7 +91,8 @@ class Writer:
 
     def commit(self) -> None:
         for target, blocks in self._pending.items():
-            self.add_segment(target, sum(len(block.ids) for block in blocks), blocks[0].vectors.shape[1], blocks)
+            whole = Segment(*map(np.concatenate, zip(*blocks, strict=True)))
+            self.add_segment(target, len(whole.ids), whole.vectors.shape[1], [whole])
         self._pending.clear()
         self._commits += 1
         if self.db.total_changes != self._committed_changes:
@@ -142,11 +143,10 @@ def writing(folder: Path) -> Iterator[Writer]:
 
 
 def place_columns(box: Box | None, footprint: Footprint | None) -> dict[str, Any]:
-    return {
-        **dict(zip(("x0", "y0", "x1", "y1"), box or [None] * 4, strict=True)),
-        **dict(zip(("west", "south", "east", "north"), footprint.bounds if footprint else [None] * 4, strict=True)),
-        "corners": footprint and CORNERS.pack(*(degrees for corner in footprint.corners for degrees in corner)),
-    }
+    x0, y0, x1, y1 = box or (None,) * 4
+    west, south, east, north = footprint.bounds if footprint else (None,) * 4
+    corners = footprint and CORNERS.pack(*(degrees for corner in footprint.corners for degrees in corner))
+    return dict(x0=x0, y0=y0, x1=x1, y1=y1, west=west, south=south, east=east, north=north, corners=corners)  # noqa: C408
 
 
 def _is_vacant(folder: Path) -> bool:

@@ -16,11 +16,14 @@ from retrieval.terminal import log
     "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="MODEL", help="The file to write."
 )
 @click.option("--regions", is_flag=True, help="Train a region model on the folders' boxes.")
-@click.option("--recipe", type=click.Choice(["default", "paper"]), default="default", show_default=True)
+@click.option("--recipe", type=click.Choice(["default", "long", "paper"]), default="default", show_default=True)
 @click.option(
     "--from", "start", metavar="MODEL", help="Fine-tune this model or `bundled`; for a CLIP-like one, fit adapters."
 )
 @click.option("--teacher", metavar="MODEL", help="Also learn from this CLIP-like model's vectors.")
+@click.option("--imagery", multiple=True, metavar="FOLDER", help="With --teacher: also learn from these images.")
+@click.option("--words", metavar="FILE", help="With --teacher: also learn the words of this text file.")
+@click.option("--lora", type=click.IntRange(1, 256), metavar="RANK", help="Tune the towers of a CLIP-like --from too.")
 @click.option("--exclude", multiple=True, metavar="FOLDER", help="Leave out images that this folder's test split has.")
 @captions_option
 @click.option(

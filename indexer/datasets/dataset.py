@@ -1,12 +1,13 @@
 """A folder of images with whatever captions and splits it has: what `index`, `train` and `eval` all read."""
 
-import posixpath
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from indexer.datasets.captions.discovery import Captions, find_captions
+from indexer.datasets.split_lists import listed_name, split_lists
 from indexer.datasets.text import split_in
 from indexer.datasets.walk import Listing, walk
 from retrieval.errors import DatasetError
@@ -49,7 +50,12 @@ class Dataset:
         return self.listing.root
 
     def split_of(self, path: str) -> str | None:
-        return self.captions.splits.get(path) or split_in(posixpath.dirname(path))
+        split = self.captions.splits.get(path) or split_in(path.rpartition("/")[0])
+        return split or (self._listed.get(listed_name(path)) if self._listed else None)
+
+    @cached_property
+    def _listed(self) -> dict[str, str]:
+        return split_lists(self.listing)
 
     def paths(self, split: str | None = None) -> list[str]:
         """The images of a split, or with None all of them. There is at least one."""

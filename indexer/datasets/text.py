@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ def normal_split(name: object) -> str | None:
     return _SPLITS.get(text, text) or None
 
 
+@lru_cache(maxsize=1024)
 def split_in(path: str) -> str | None:
     """The split that a path names, as in `test/1.jpg` or `captions_val2017.json`."""
     named = [_SPLITS[word] for word in re.findall(r"[a-z]+", path.lower()) if word in _SPLITS]

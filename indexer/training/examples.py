@@ -1,7 +1,6 @@
-"""Examples for training: the cut into train and val, and pixels that are decoded once."""
+"""Which images training may use, and their cut into train and val."""
 
 import hashlib
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from indexer.fingerprints import among, perceptual_hashes
 from indexer.parallel import in_order
 from retrieval.errors import DatasetError, ImageError
 from retrieval.imagery.opening import open_picture
-from retrieval.terminal import counted, log, progress
+from retrieval.imagery.video import is_video
+from retrieval.terminal import counted, log
 
 VAL_SHARE = 0.1
 
@@ -46,46 +46,46 @@ def readable(root: Path, splits: dict[str, str | None]) -> dict[str, str | None]
     return {path: splits[path] for path, good in zip(paths, in_order(reads, paths), strict=True) if good}
 
 
-def captioned_examples(datasets: Sequence[Dataset], excluded: Sequence[Dataset]) -> tuple[Captioned, list[Captioned]]:
-    """All the training examples together, and each folder's val apart."""
-    train, vals = dict[Path, list[str]](), []
-    for dataset in datasets:
-        splits = readable(dataset.root, {path: dataset.split_of(path) for path in dataset.captioned()})
-        own_train, own_val = (
-            {dataset.root / path: dataset.captions.texts[path] for path in paths}
-            for paths in cut_train_and_val(dataset.root, splits)
-        )
-        train |= own_train
-        vals.append(Captioned.of(own_val))
-    return Captioned.of(_without(train, excluded) if excluded else train), vals
-
-
-def _without(train: dict[Path, list[str]], excluded: Sequence[Dataset]) -> dict[Path, list[str]]:
+def banned_images(excluded: Sequence[Dataset]) -> np.ndarray:
+    """The hashes of each folder's test split, or of all its images if it has none."""
     banned = []
     for dataset in excluded:
         tests = [path for path in dataset.paths() if dataset.split_of(path) == "test"]
         banned += [dataset.root / path for path in tests or dataset.paths()]
-    same = among(perceptual_hashes(list(train)), perceptual_hashes(banned))
-    log.info("Left out %s that the excluded folders have too.", counted(int(same.sum()), "image"))
-    if (~same).sum() < 2:
+    return perceptual_hashes(banned)
+
+
+def captioned_examples(datasets: Sequence[Dataset], banned: np.ndarray) -> tuple[list[Captioned], list[Captioned]]:
+    """Each folder's training examples, and each folder's val."""
+    trains, vals = [], []
+    for dataset in datasets:
+        splits = readable(dataset.root, {path: dataset.split_of(path) for path in dataset.captioned()})
+        train, val = (
+            {dataset.root / path: dataset.captions.texts[path] for path in paths}
+            for paths in cut_train_and_val(dataset.root, splits)
+        )
+        trains.append(Captioned.of({path: train[path] for path in _allowed(list(train), banned)}))
+        vals.append(Captioned.of(val))
+    if sum(len(train.paths) for train in trains) < 2:
         raise DatasetError("--exclude leaves too few images to train on.")
-    return {path: texts for (path, texts), drop in zip(train.items(), same, strict=True) if not drop}
+    return trains, vals
 
 
-def load_pixels(paths: Sequence[Path], side: int) -> np.ndarray:
-    """[N, side, side, 3], backed by a temporary file so that a set may outgrow memory."""
+def uncaptioned_examples(datasets: Sequence[Dataset], banned: np.ndarray) -> list[Path]:
+    """The images of each folder's train split, or of no split."""
+    paths = []
+    for dataset in datasets:
+        splits = {path: dataset.split_of(path) for path in dataset.paths() if not is_video(path)}
+        paths += [dataset.root / path for path, split in readable(dataset.root, splits).items() if split != "val"]
+    return _allowed(paths, banned)
 
-    def read(path: Path) -> np.ndarray:
-        with open_picture(path) as picture:
-            return picture.pixels(None, side)
 
-    with tempfile.TemporaryFile() as file:
-        pixels = np.memmap(file, np.uint8, "w+", shape=(len(paths), side, side, 3))
-    with progress("Reading images", len(paths)) as advance:
-        for row, picture in enumerate(in_order(read, paths)):
-            pixels[row] = picture
-            advance(1)
-    return pixels
+def _allowed(paths: list[Path], banned: np.ndarray) -> list[Path]:
+    if not len(banned) or not paths:
+        return paths
+    same = among(perceptual_hashes(paths), banned)
+    log.info("Left out %s that the excluded folders have too.", counted(int(same.sum()), "image"))
+    return [path for path, drop in zip(paths, same, strict=True) if not drop]
 
 
 def digest(*parts: object) -> str:

@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from indexer.training.checkpoint import Checkpoint
 from retrieval.errors import ModelError
 from retrieval.terminal import log, progress
 
-SECONDS_BETWEEN_CHECKPOINTS = 120
+SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Schedule:
         return rising * (1 + math.cos(math.pi * step / steps)) / 2
 
 
+class Step(NamedTuple):
+    examples: Tensor
+    seed: int
+    """Each step has its own, so that a resumed run draws what an unbroken one would."""
+
+
 class Task(Protocol):
     """What is to be learnt. All its randomness comes from torch's generator, which the loop seeds."""
 
@@ -51,50 +58,54 @@ class Task(Protocol):
     def __len__(self) -> int:
         """The number of examples in an epoch."""
 
-    def loss(self, examples: Tensor) -> Tensor: ...
+    def loss(self, batch: Any, /) -> Tensor: ...
 
     def validate(self) -> float:
         """The score on val; higher is better."""
+
+
+def _examples_of(steps: Sequence[Step]) -> Iterable[Tensor]:
+    return (step.examples for step in steps)
 
 
 def checkpoint_path(model: Path) -> Path:
     return model.with_name(f"{model.name}.checkpoint")
 
 
-def fit(task: Task, schedule: Schedule, seed: int, output: Path, settings: str) -> list[float]:
-    """Train, leave the best epoch's weights in the network, and return each epoch's score on val."""
+def fit(
+    task: Task,
+    schedule: Schedule,
+    seed: int,
+    output: Path,
+    settings: str,
+    batches: Callable[[Sequence[Step]], Iterable[Any]] = _examples_of,
+) -> list[float]:
+    """Train, leave the best epoch's weights in the network, and return each epoch's score on val.
+
+    `batches` gives what `task.loss` takes at each step, and may work ahead.
+    """
     optimiser = _optimiser(task, schedule)
     rates = [group["lr"] for group in optimiser.param_groups]
     state = Checkpoint(checkpoint_path(output), settings, task.network, optimiser)
-    batches = math.ceil(len(task) / schedule.batch_size)
-    steps = batches * schedule.epochs
+    steps = _plan(len(task), schedule, seed)
     if state.path.exists():
         state.restore()
-        log.info("Resuming at step %d of %d.", state.step, steps)
+        log.info("Resuming at step %d of %d.", state.step, len(steps))
     saved, losses = time.monotonic(), []
-    with progress("Training", steps, state.step) as advance:
-        while state.step < steps:
-            epoch, batch = divmod(state.step, batches)
-            order = np.random.default_rng([seed, epoch]).permutation(len(task))
-            # Seeded by step, so that a resumed run draws what an unbroken one would.
-            torch.manual_seed(int(np.random.default_rng([seed, epoch, batch]).integers(2**62)))
+    with progress("Training", len(steps), state.step) as advance:
+        for batch in batches(steps[state.step :]):
+            torch.manual_seed(steps[state.step].seed)
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * schedule.rate_factor(state.step, steps)
-            losses.append(_step(task, optimiser, torch.from_numpy(np.array_split(order, batches)[batch])))
+                group["lr"] = rate * schedule.rate_factor(state.step, len(steps))
+            losses.append(_step(task, optimiser, batch))
             state.step += 1
             advance(1)
-            if batch + 1 == batches:
-                score = _validate(task, state)
-                log.info(
-                    "Epoch %d of %d: loss %.3f, val %s %.2f",
-                    epoch + 1,
-                    schedule.epochs,
-                    np.mean(losses),
-                    task.metric,
-                    score,
-                )
+            epoch, within = divmod(state.step, len(steps) // schedule.epochs)
+            if not within:
+                score = f"val {task.metric} {_validate(task, state):.2f}"
+                log.info("Epoch %d of %d: loss %.3f, %s", epoch, schedule.epochs, np.mean(losses), score)
                 losses.clear()
-            if batch + 1 == batches or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+            if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
                 state.save()
                 saved = time.monotonic()
     task.network.load_state_dict(state.best)
@@ -102,16 +113,25 @@ def fit(task: Task, schedule: Schedule, seed: int, output: Path, settings: str) 
     return state.scores
 
 
-def _step(task: Task, optimiser: torch.optim.Optimizer, examples: Tensor) -> float:
+def _plan(examples: int, schedule: Schedule, seed: int) -> list[Step]:
+    chance, batches = np.random.default_rng(seed), math.ceil(examples / schedule.batch_size)
+    return [
+        Step(torch.from_numpy(batch), int(chance.integers(2**62)))
+        for _ in range(schedule.epochs)
+        for batch in np.array_split(chance.permutation(examples), batches)
+    ]
+
+
+def _step(task: Task, optimiser: torch.optim.Optimizer, batch: Any) -> float:
     task.network.train()
-    loss = task.loss(examples)
-    if not loss.isfinite():
-        raise ModelError("Training diverged: the loss is not a number. Try a lower --rate.")
+    loss = task.loss(batch)
     optimiser.zero_grad()
     torch.autograd.backward(loss)
     nn.utils.clip_grad_norm_(task.network.parameters(), 5)
     optimiser.step()
-    return loss.item()
+    if not math.isfinite(value := loss.item()):
+        raise ModelError("Training diverged: the loss is not a number. Try a lower --rate.")
+    return value
 
 
 def _validate(task: Task, state: Checkpoint) -> float:

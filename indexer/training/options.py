@@ -16,6 +16,12 @@ class TrainingOptions:
     """The model to fine-tune."""
     teacher: str | None = None
     """A CLIP-like model whose vectors a scene model also learns to imitate."""
+    imagery: Sequence[str | Path] = ()
+    """Folders of uncaptioned images, which the teacher describes."""
+    words: str | Path | None = None
+    """A file of further words, which the teacher explains."""
+    lora: int | None = None
+    """The rank at which to tune a CLIP-like model's towers."""
     exclude: Sequence[str | Path] = ()
     """Folders whose images are left out of training, under whatever name: their test split if they have one."""
     captions: str | Path | None = None

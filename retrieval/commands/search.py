@@ -53,7 +53,9 @@ def search(collection: Path, text: str | None, queries: TextIO | None, form: str
 
     if queries and (text or form == "geojson"):
         raise QueryError("--queries goes with no TEXT, and with the formats table, json and csv.")
-    with Collection.open(collection, options.pop("device"), options.pop("folder"), options.pop("milvus")) as opened:
+    if (device := options.pop("device")) == "auto" and not queries:
+        device = "cpu"  # It answers one query before a card has woken up.
+    with Collection.open(collection, device, options.pop("folder"), options.pop("milvus")) as opened:
         filter = Filter(**{name: options.pop(name) for name in Filter.__dataclass_fields__})
         query = Query(
             "each line in turn" if queries else text, box=parse_box(options.pop("box")), filter=filter, **options

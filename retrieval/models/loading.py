@@ -14,6 +14,7 @@ from retrieval.models.hub import download_transformer
 from retrieval.models.protocol import SceneEncoder
 
 if TYPE_CHECKING:
+    from retrieval.models.clip.towers import Towers
     from retrieval.models.region.model import RegionModel
 
 BUNDLED = "bundled"
@@ -71,15 +72,15 @@ def find_model(given: str | Path | None, kind: Kind) -> ModelSource:
 
 
 def load_scene_model(source: ModelSource, device: str = "auto") -> SceneEncoder:
-    if not (base := source.base()):
+    if not source.base():
         from retrieval.models.scene.model import SceneModel
 
         return SceneModel(source.archive(), choose_device(device))
 
     from retrieval.models.clip.adapters import AdaptedModel, Adapters
 
-    model = _load_large(base, choose_device(device))
-    return AdaptedModel(model, Adapters.open(source.archive())) if source.file else model
+    towers = load_towers(source, choose_device(device))
+    return AdaptedModel(towers, Adapters.open(source.archive())) if source.file else towers
 
 
 def load_region_model(source: ModelSource, device: str = "auto") -> "RegionModel":
@@ -88,18 +89,27 @@ def load_region_model(source: ModelSource, device: str = "auto") -> "RegionModel
     return RegionModel.open(source.archive(), choose_device(device))
 
 
-def _load_large(source: ModelSource, device: str) -> SceneEncoder:
-    match = _CHECKPOINT.fullmatch(source.name)
-    path = Path(match[2] if match else source.name)
-    if path.is_absolute() and _fingerprint(path) != source.fingerprint:
+def load_towers(source: ModelSource, device: str) -> "Towers":
+    """A CLIP-like model, tuned if `source` tuned it, but without the MLPs on top."""
+    from retrieval.models.clip.adapters import Adapters
+
+    base = source.base() or source
+    match = _CHECKPOINT.fullmatch(base.name)
+    path = Path(match[2] if match else base.name)
+    if path.is_absolute() and _fingerprint(path) != base.fingerprint:
         raise ModelError(f"The model at {path} is gone or has changed, so its vectors would not match. Put it back.")
+    towers: Towers
     if match:
         from retrieval.models.clip.checkpoint import OpenClipModel
 
-        return OpenClipModel(match[1], path, device)
-    from retrieval.models.clip.transformer import TransformerModel
+        towers = OpenClipModel(match[1], path, device)
+    else:
+        from retrieval.models.clip.transformer import TransformerModel
 
-    return TransformerModel(source.name, source.fingerprint, device)
+        towers = TransformerModel(base.name, base.fingerprint, device)
+    if source.file:
+        Adapters.open(source.archive()).merge_updates(towers.network)
+    return towers
 
 
 def _fingerprint(path: Path) -> str:

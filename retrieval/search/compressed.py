@@ -17,7 +17,9 @@ FIRST_HITS = 48
 class CompressedIndex:
     def __init__(self, index: Any, nprobe: int, shortlist: int) -> None:
         self.index, self.nprobe, self.shortlist = index, nprobe, shortlist
-        self.lists: int = faiss.extract_index_ivf(index).nlist
+        self.lists = faiss.extract_index_ivf(index)
+        transform: Any = faiss.downcast_VectorTransform(index.chain.at(0))
+        self.projection: np.ndarray = faiss.vector_to_array(transform.A).reshape(transform.d_out, transform.d_in)
 
     @classmethod
     def open(cls, path: Path, record: FaissFile) -> "CompressedIndex | None":
@@ -31,15 +33,17 @@ class CompressedIndex:
         return None
 
     def candidates(
-        self, queries: np.ndarray, count: int, allowed: np.ndarray | None, share: float
+        self, queries: np.ndarray, count: int, allowed: np.ndarray | None, total: int
     ) -> list[np.ndarray | None]:
         """For each query a short list of allowed rows, or None where it would not fill `count`."""
         widening = max(1, count // FIRST_HITS)
-        if self.shortlist * widening > self.index.ntotal * share / 4:
+        if self.shortlist * widening > total / 4:
             return [None] * len(queries)
         # A filter may rule out just the lists nearest the query, so a real one probes them all.
         parameters = faiss.SearchParametersIVF()
-        parameters.nprobe = min(self.lists, self.nprobe * widening) if share > 0.8 else self.lists
+        parameters.nprobe = (
+            min(self.lists.nlist, self.nprobe * widening) if total > 0.8 * self.index.ntotal else self.lists.nlist
+        )
         if allowed is not None:
             bitmap = np.packbits(allowed, bitorder="little")
             parameters.sel = selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))  # noqa: F841

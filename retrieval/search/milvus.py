@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from retrieval.errors import CollectionError, SkyseekError
-from retrieval.search.engine import SegmentSearcher, Selection, VectorSet
+from retrieval.search.engine import Selection, VectorSet
 from retrieval.search.scan import Ranking, settle
+from retrieval.search.segments import SegmentSearcher
 
 # Milvus's documented limits are 16,384 for k and for queries a request, and 64 MB a request or answer.
 DEEPEST = 16_384
@@ -88,22 +89,20 @@ class MilvusSet(VectorSet):
         super().__init__(segments, deleted)
         self._server, self._target, self._generation = server, target, generation
 
-    def _best(self, queries: np.ndarray, count: int, selection: Selection) -> list[Ranking]:
+    def best(self, queries: np.ndarray, count: int, selection: Selection) -> Ranking:
         self._server.require(self._generation)
         if count > DEEPEST:
-            return super()._best(queries, count, selection)
+            return super().best(queries, count, selection)
         lists = self._server.nearest(self._target, queries, min(DEEPEST, 4 * count), selection.expression)
         rankings = [self._rescored(ids, query, count, selection) for ids, query in zip(lists, queries, strict=True)]
-        # Path and count filters are applied only here, and may leave a list short. The collection then fills it.
-        return [
-            ranking if len(ranking.ids) == count else VectorSet._best(self, query[None], count, selection)[0]
-            for ranking, query in zip(rankings, queries, strict=True)
-        ]
+        return Ranking(*map(np.vstack, zip(*rankings, strict=True)))
 
     def _rescored(self, ids: np.ndarray, query: np.ndarray, count: int, selection: Selection) -> Ranking:
         parts = []
         for segment, allowed in zip(self.segments, selection.parts, strict=True):
             rows = np.searchsorted(segment.ids, ids).clip(max=len(segment.ids) - 1)
             rows = rows[(segment.ids[rows] == ids) & (True if allowed.mask is None else allowed.mask[rows])]
-            parts.append(Ranking(segment.ids[rows], settle(segment.vectors, query, rows)))
-        return Ranking.best_of(parts, count)
+            parts.append(Ranking(segment.ids[rows][None], settle(segment.vectors, query, rows)[None]))
+        ranking = Ranking.best_of(parts, count)
+        # Path and count filters are applied only here, and may leave a list short. The collection then fills it.
+        return ranking if ranking.ids.size == count else super().best(query[None], count, selection)

@@ -11,9 +11,10 @@ from retrieval.imagery.opening import open_picture
 from retrieval.imagery.picture import Picture
 from retrieval.imagery.video import frame_at
 from retrieval.models.loading import ModelSource
-from retrieval.search.engine import SegmentSearcher, Selection, VectorSet
+from retrieval.search.engine import Selection, VectorSet
 from retrieval.search.filters import Filter, select
 from retrieval.search.milvus import Milvus, MilvusSet
+from retrieval.search.segments import SegmentSearcher
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import Hit
 from retrieval.store.layout import DATA, TARGETS

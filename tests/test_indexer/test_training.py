@@ -6,8 +6,10 @@ import torch
 from PIL import Image
 
 from indexer import build, evaluate, train
+from indexer.datasets.dataset import Captioned
 from indexer.training import loop
-from indexer.training.scene.losses import caption_counts, contrastive_loss, triplet_loss
+from indexer.training.scene.losses import contrastive_loss, triplet_loss
+from indexer.training.scene.pairs import Pairs
 from indexer.training.scene.recipes import RECIPES
 from retrieval import Collection, SkyseekError
 from retrieval.models.archive import Archive
@@ -36,16 +38,27 @@ def tuned(own, tmp_path_factory):
     return path
 
 
+def matches(*folders):
+    pairs = Pairs([Captioned(list(range(len(captions))), captions) for captions in folders], str)
+    return pairs.matches(torch.arange(len(pairs)), "cpu")
+
+
 def test_the_triplet_loss_matches_a_worked_example():
     # Only the second pair is within the margin of a wrong one: 0.2 - 0.5 + 0.4, and 0.2 - 0.5 + 0.6.
-    assert triplet_loss(torch.tensor([[0.9, 0.6], [0.4, 0.5]]), torch.eye(2)) == pytest.approx((0.1 + 0.3) / 2)
+    loss = triplet_loss(torch.tensor([[0.9, 0.6], [0.4, 0.5]]), matches([["a"], ["b"]]))
+    assert loss == pytest.approx((0.1 + 0.3) / 2)
 
 
 def test_a_shared_caption_is_a_positive_for_each_of_its_images():
-    texts, counts = caption_counts([["a"], ["a"], ["b"]])
-    assert (texts, counts.tolist()) == (["a", "b"], [[1, 0], [1, 0], [0, 1]])
+    batch = matches([["a"], ["a", ""], ["b"]])
+    assert batch.counts.tolist() == [[1, 0], [1, 0], [0, 1]]
     # All that is left is that "a" cannot choose between its two images.
-    assert contrastive_loss(2 * counts - 1, counts) == pytest.approx(np.log(2) / 3, abs=1e-4)
+    assert contrastive_loss(2 * batch.counts - 1, batch) == pytest.approx(np.log(2) / 3, abs=1e-4)
+
+
+def test_another_folders_caption_is_not_a_wrong_one():
+    assert contrastive_loss(torch.ones(2, 2), matches([["a"]], [["b"]])) == pytest.approx(0)
+    assert contrastive_loss(torch.ones(2, 2), matches([["a"], ["b"]])) == pytest.approx(np.log(2))
 
 
 def test_fine_tuning_learns_new_words_and_keeps_old_ones(own, tuned, sky):

@@ -4,13 +4,15 @@ from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 
 from indexer.building.compression import compress, write_index
 from retrieval.files import checksum
 from retrieval.models.protocol import unit
-from retrieval.search.compressed import CompressedIndex
-from retrieval.search.engine import SegmentSearcher, VectorSet
-from retrieval.search.flat import FlatIndex
+from retrieval.search import segments
+from retrieval.search.card import CardScan
+from retrieval.search.engine import VectorSet
+from retrieval.search.segments import SegmentSearcher
 from retrieval.store.catalog import FaissFile, SegmentFile
 from retrieval.store.segment import Segment, write_segment
 
@@ -59,20 +61,43 @@ def test_the_exact_path_equals_brute_force(data, device, step, count):
     assert found(vectors, queries, count, IDS[::step]) == [brute_force(data, q, count, IDS[::step]) for q in queries]
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("step", [1, 7])
+def test_the_cards_scan_equals_brute_force_through_ties(data, device, step):
+    mask = None if step == 1 else np.arange(ROWS) % step == 0
+    rows, _ = CardScan(data[1].astype(np.float16), device).best(data[2], 20, mask)
+    assert IDS[rows].tolist() == [brute_force(data, query, 20, IDS[::step]) for query in data[2]]
+
+
 @pytest.mark.gpu
-def test_the_card_really_holds_the_index(data):
-    vectors = open_set(data, device="cuda")
-    found(vectors, data[2], 10)
-    index = vectors.segments[0]._index
-    assert isinstance(index, FlatIndex)
-    assert "Gpu" in type(index._index).__name__
+def test_single_queries_on_a_large_set_go_to_a_faiss_gpu_index(data, monkeypatch):
+    monkeypatch.setattr(segments, "LISTS_ON_A_CARD_FROM", ROWS)
+    vectors = open_set(data, data[3], device="cuda")
+    right = [np.isin(found(vectors, query[None], 10), brute_force(data, query, 10)) for query in data[2][:-1]]
+    assert np.mean(right) >= 0.99
+    assert "GpuIndexIVF" in type(vectors.segments[0].indexes["card lists"].index).__name__
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("when", ["loading", "searching"])
+def test_a_full_card_hands_the_search_to_the_cpu(data, when):
+    vectors, queries = open_set(data, device="cuda"), np.tile(data[2], (20, 1))
+    if when == "searching":
+        found(vectors, queries[:1], 10)
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1e-6)
+    try:
+        assert found(vectors, queries, 10)[3] == brute_force(data, queries[3], 10)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "flat" in vectors.segments[0].indexes
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["all", "half"])
 def test_the_compressed_path_keeps_its_recall_and_its_filter(data, step):
     vectors, allowed = open_set(data, data[3]), IDS[::step]
     hits = found(vectors, data[2][:-1], 10, allowed)
-    assert isinstance(vectors.segments[0]._index, CompressedIndex)
+    assert list(vectors.segments[0].indexes) == ["compressed"]
     assert np.isin(hits, allowed).all()
     right = [np.isin(own, brute_force(data, query, 10, allowed)) for own, query in zip(hits, data[2], strict=False)]
     assert np.mean(right) >= 0.95

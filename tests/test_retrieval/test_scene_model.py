@@ -68,7 +68,7 @@ def test_the_cpu_graphs_agree_with_the_torch_definition(archive, model, pixels):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_torch_runner_agrees_with_the_cpu_graph(archive, model, pixels, device):
-    vectors = unit(image_runner(archive, device)(pixels).mean((2, 3)))
+    vectors = unit(image_runner(archive, device)(pixels))
     assert (vectors * model.embed_images(pixels)).sum(1).min() > 0.995
 
 

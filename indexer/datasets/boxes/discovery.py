@@ -8,7 +8,8 @@ from indexer.datasets.boxes.lines import read_dota, read_vhr10, read_yolo
 from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.boxes.structured import read_bit_vehicle, read_coco, read_detrac, read_voc
 from indexer.datasets.names import ImageFinder
-from indexer.datasets.text import read_text, split_in
+from indexer.datasets.split_lists import listed_name, split_lists
+from indexer.datasets.text import split_in
 from indexer.datasets.walk import Listing
 from retrieval.errors import DatasetError
 from retrieval.terminal import counted, log
@@ -44,12 +45,12 @@ def find_boxes(listing: Listing) -> BoxSet:
 
 
 def _attach(layout: str, annotated: list[Boxes], listing: Listing) -> BoxSet:
-    finder, listed = ImageFinder(listing.images), _split_lists(listing)
+    finder, listed = ImageFinder(listing.images), split_lists(listing)
     images: dict[str, Boxes] = {}
     closeness: dict[str, tuple[int, ...]] = {}
     missing = []
     for boxes in annotated:
-        boxes.split = split_in(boxes.source) or listed.get(_stem(boxes.image))
+        boxes.split = split_in(boxes.source) or listed.get(listed_name(boxes.image))
         match = finder.find(boxes.image, posixpath.dirname(boxes.source), boxes.split)
         if not match or match.closeness <= closeness.get(match.path, ()):
             missing.append(boxes)
@@ -61,17 +62,3 @@ def _attach(layout: str, annotated: list[Boxes], listing: Listing) -> BoxSet:
     if missing:
         log.warning("Found no image for %s, such as %s.", counted(len(missing), "annotated name"), missing[0].image)
     return BoxSet(layout, dict(sorted(images.items())), missing)
-
-
-def _split_lists(listing: Listing) -> dict[str, str]:
-    """The split of each stem that a `train.txt`, `val.txt` or `test.txt` lists."""
-    splits: dict[str, str] = {}
-    for source in listing.ending(".txt"):
-        if (name := _stem(source).lower()) in ("train", "val", "valid", "test"):
-            names = read_text(listing.root / source).split("\n")
-            splits |= {_stem(line): split_in(name) or name for line in names if line.strip()}
-    return splits
-
-
-def _stem(name: str) -> str:
-    return posixpath.splitext(posixpath.basename(name.strip().replace("\\", "/")))[0]

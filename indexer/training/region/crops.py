@@ -14,6 +14,7 @@ from retrieval.imagery.opening import open_picture
 GREY = (114, 114, 114)
 LEAST_VISIBLE = 0.5
 SMALLEST_SIDE = 6
+OCCLUDED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def random_crop(example: Annotated, around: int | None, side: int, random: np.ra
     whole = (sides.prod(1) >= LEAST_VISIBLE * full_sides.prod(1)) & (sides.min(1) >= SMALLEST_SIDE)
     # Named before exposure changes: a white car in shade is still white.
     colours = np.array([name_colour(image, box) for box in seen[whole].tolist()] or [UNCLEAR])[: whole.sum()]
-    pixels = np.asarray(_degrade(image, random))
+    pixels = np.asarray(_degrade(_occlude(image, seen[whole], random), random))
     return Crop(pixels, seen[whole], example.classes[whole], colours, seen[~whole & (sides.min(1) > 0)])
 
 
@@ -63,9 +64,9 @@ def _cut(
     example: Annotated, around: int | None, side: int, random: np.random.Generator
 ) -> tuple[Image.Image, np.ndarray]:
     if example.overhead:
-        zoom = np.exp(random.uniform(np.log(0.5), np.log(1.35)) + random.uniform(-0.1, 0.1, 2))
+        zoom = np.exp(random.uniform(np.log(0.5), np.log(1.5)) + random.uniform(-0.1, 0.1, 2))
     else:
-        zoom = np.exp(random.uniform(np.log(0.65), np.log(1.5)) + random.uniform(-0.1, 0.1, 2))
+        zoom = np.exp(random.uniform(np.log(0.75), np.log(1.75)) + random.uniform(-0.1, 0.1, 2))
         if random.random() < 0.35:  # Other cameras are nearer, and their frames are not squeezed square.
             zoom *= np.array([random.uniform(1.2, 1.9), 1]) * random.uniform(0.8, 1.7)
     with open_picture(example.path) as picture:
@@ -101,6 +102,17 @@ def _recolour(image: Image.Image, random: np.random.Generator) -> Image.Image:
         turned = hue.point(np.roll(np.arange(256), random.integers(256)).tolist())
         image = Image.merge("HSV", [turned, *others]).convert("RGB")
     return ImageEnhance.Color(image).enhance(0 if random.random() < 0.04 else random.uniform(0.75, 1.6))
+
+
+def _occlude(image: Image.Image, boxes: np.ndarray, random: np.random.Generator) -> Image.Image:
+    """Hide a part of some objects behind a patch from elsewhere, so that a rare class is not known by one detail."""
+    for box in boxes[random.random(len(boxes)) < OCCLUDED_SHARE]:
+        sides = box[2:] - box[:2]
+        patch = np.ceil(sides * random.uniform(0.3, 0.6, 2))
+        x, y = random.uniform(0, np.subtract(image.size, patch)).astype(int).tolist()
+        left, top = (box[:2] + random.uniform(-0.1, 1.1, 2) * (sides - patch)).astype(int).tolist()
+        image.paste(image.crop((x, y, x + int(patch[0]), y + int(patch[1]))), (left, top))
+    return image
 
 
 def _degrade(image: Image.Image, random: np.random.Generator) -> Image.Image:

@@ -12,6 +12,8 @@ class Recipe:
     schedule: Schedule
     crop_size: int
     crops_an_image: int
+    crops_across: int = 1
+    """A training picture is a mosaic of this many crops by this many."""
 
 
 RECIPES = {
@@ -20,6 +22,13 @@ RECIPES = {
         Schedule(epochs=12, batch_size=12, rate=8e-4, trunk_rate=2e-4, weight_decay=0.05, warm_up=0.03),
         crop_size=256,
         crops_an_image=8,
+    ),
+    "long": Recipe(
+        RegionConfig(),
+        Schedule(epochs=12, batch_size=4, rate=1e-3, trunk_rate=2e-4, weight_decay=0.1, warm_up=0.03),
+        crop_size=320,
+        crops_an_image=16,
+        crops_across=3,
     ),
     "paper": Recipe(
         RegionConfig(

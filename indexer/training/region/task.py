@@ -1,19 +1,19 @@
 """Finding objects and matching them with descriptions, as a task for the training loop."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from indexer.training.region.crops import Annotated, Crop, random_crop
-from indexer.training.region.losses import description_loss, sample_boxes
+from indexer.training.region.losses import Samples, description_loss, sample_boxes
+from indexer.training.region.mosaics import Mosaics
 from indexer.training.region.recipes import Recipe
 from indexer.training.region.wordings import Wordings
-from retrieval.models.region.network import BOX_CODER, RegionNetwork
+from retrieval.models.region.network import BOX_CODER, Reading, RegionNetwork
 
-ANYWHERE_SHARE = 0.15
 RPN_WEIGHT, HEAD_WEIGHT = 1.0, 1.0  # The paper's α and β.
 FROZEN = ("conv1", "bn1", "layer1")
 
@@ -25,7 +25,7 @@ class RegionTask:
         self,
         network: RegionNetwork,
         recipe: Recipe,
-        examples: Sequence[Annotated],
+        images: int,
         wordings: Wordings,
         validate: Callable[[], float],
         device: str,
@@ -33,67 +33,41 @@ class RegionTask:
         self.detector = network.to(device)
         self.network: nn.Module = network
         self.trunk: nn.Module = network.pyramid.trunk
-        self.recipe, self.examples, self.wordings, self.device = recipe, examples, wordings, device
+        self.recipe, self.images, self.wordings, self.device = recipe, images, wordings, device
         self.validate = validate
         # The first layers find edges as well as they ever will, and cost a third of the backward pass.
         self._frozen = nn.ModuleList(getattr(self.trunk, name) for name in FROZEN).requires_grad_(False)
-        self._objects = [(row, place) for row, example in enumerate(examples) for place in range(len(example.boxes))]
-        self._chances = _object_chances(examples)
+        network.rpn.fg_bg_sampler.batch_size_per_image *= recipe.crops_across**2
+        for limits in (network.rpn._pre_nms_top_n, network.rpn._post_nms_top_n):
+            limits["training"] *= recipe.crops_across**2
 
     def __len__(self) -> int:
-        return len(self.examples) * self.recipe.crops_an_image
+        return math.ceil(self.images * self.recipe.crops_an_image / self.recipe.crops_across**2)
 
-    def loss(self, examples: Tensor) -> Tensor:
+    def loss(self, mosaics: Mosaics) -> Tensor:
         self._frozen.eval()
-        random = np.random.default_rng(int(torch.randint(2**62, ())))
-        crops = [self._crop(example % len(self.examples), random) for example in examples.tolist()]
-        pixels = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(self.device)
-        truth = [torch.from_numpy(crop.boxes).to(self.device) for crop in crops]
+        pixels = mosaics.pixels.to(self.device)
+        truth = [torch.from_numpy(boxes).to(self.device) for boxes in mosaics.boxes]
         maps = self.detector.maps(pixels)
         proposals, rpn_losses = self.detector.propose(pixels, maps, truth)
-        return RPN_WEIGHT * sum(rpn_losses.values()) + HEAD_WEIGHT * self._head_loss(
-            pixels, maps, proposals, truth, crops
-        )
+        samples = sample_boxes(proposals, mosaics, self.recipe.crops_across**2)
+        reading = self.detector.read(pixels, maps, [boxes.to(self.device) for boxes in samples.boxes])
+        return RPN_WEIGHT * sum(rpn_losses.values()) + HEAD_WEIGHT * self._head_loss(reading, samples, mosaics)
 
-    def _head_loss(
-        self, pixels: Tensor, maps: dict[str, Tensor], proposals: list[Tensor], truth: list[Tensor], crops: list[Crop]
-    ) -> Tensor:
-        samples = [
-            sample_boxes(proposed, true, torch.from_numpy(crop.fragments).to(self.device))
-            for proposed, true, crop in zip(proposals, truth, crops, strict=True)
-        ]
-        reading = self.detector.read(pixels, maps, [sample.boxes for sample in samples])
-        found = torch.cat([sample.objects >= 0 for sample in samples])
-        starts = np.cumsum([0, *map(len, truth)])
-        objects = torch.cat([sample.objects + start for sample, start in zip(samples, starts, strict=False)])[found]
-        deltas = BOX_CODER.encode_single(
-            torch.cat(truth)[objects], torch.cat([sample.boxes for sample in samples])[found]
-        )
-        box_loss = functional.smooth_l1_loss(reading.box_deltas[found], deltas, beta=0.1, reduction="sum") / len(found)
-        object_loss = functional.binary_cross_entropy_with_logits(reading.object_logits, found.float())
-        classes = torch.from_numpy(np.concatenate([crop.classes for crop in crops]))[objects.cpu()]
-        colours = torch.from_numpy(np.concatenate([crop.colours for crop in crops]))[objects.cpu()]
-        return box_loss + 2 * object_loss + self._contrastive_loss(reading.vectors[found], classes, colours)
+    def _head_loss(self, reading: Reading, samples: Samples, mosaics: Mosaics) -> Tensor:
+        found = (samples.objects >= 0).nonzero()[:, 0]
+        objects, truth = samples.objects[found], torch.from_numpy(np.concatenate(mosaics.boxes))
+        deltas = BOX_CODER.encode_single(truth[objects], torch.cat(samples.boxes)[found]).to(self.device)
+        box_loss = functional.smooth_l1_loss(reading.box_deltas[found], deltas, beta=0.1, reduction="sum")
+        object_loss = functional.binary_cross_entropy_with_logits(reading.object_logits, samples.fit.to(self.device))
+        classes, colours = (torch.from_numpy(labels)[objects] for labels in (mosaics.classes, mosaics.colours))
+        contrastive_loss = self._contrastive_loss(reading.vectors[found], classes, colours)
+        return box_loss / len(samples.objects) + 2 * object_loss + contrastive_loss
 
     def _contrastive_loss(self, vectors: Tensor, classes: Tensor, colours: Tensor) -> Tensor:
         """Against plain descriptions, and against coloured ones, which keep a class from collapsing to a point."""
         texts = self.detector.text(*(part.to(self.device) for part in self.wordings.draw()))
         logits, plain = vectors @ texts.T / self.recipe.config.temperature, len(self.wordings.coloured)
         coloured = torch.where(colours >= 0, self.wordings.coloured[classes, colours] - plain, -1)
-        loss = description_loss(logits[:, :plain], classes.to(self.device))
-        return loss + 0.4 * description_loss(logits[:, plain:], coloured.to(self.device))
-
-    def _crop(self, row: int, random: np.random.Generator) -> Crop:
-        around = None
-        if random.random() > ANYWHERE_SHARE:
-            row, around = self._objects[random.choice(len(self._objects), p=self._chances)]
-        return random_crop(self.examples[row], around, self.recipe.crop_size, random)
-
-
-def _object_chances(examples: Sequence[Annotated]) -> np.ndarray:
-    """How often to centre a crop on each object. Rare classes and lone objects come up more than their share."""
-    classes = np.concatenate([example.classes for example in examples])
-    crowds = np.concatenate([np.bincount(example.classes)[example.classes] for example in examples])
-    weights = crowds**-0.5
-    weights *= np.bincount(classes, weights)[classes] ** -0.6
-    return np.asarray(weights / weights.sum())
+        loss = description_loss(logits[:, :plain], classes)
+        return loss + 0.4 * description_loss(logits[:, plain:], coloured)

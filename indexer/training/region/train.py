@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import read_classes
 from indexer.datasets.walk import walk
 from indexer.evaluation.detection import average_precision, run_trials
+from indexer.parallel import in_processes, spare_processes
 from indexer.training.examples import cut_train_and_val, digest, readable
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
 from indexer.training.region.crops import Annotated
+from indexer.training.region.mosaics import MosaicMaker
 from indexer.training.region.recipes import RECIPES
 from indexer.training.region.task import RegionTask
 from indexer.training.region.wordings import ObjectClass, Wordings
@@ -38,8 +41,8 @@ OVERHEAD_LAYOUTS = ("DOTA", "NWPU VHR-10")
 
 def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
     """Train, write the model, and return its score on val."""
-    if options.teacher or options.exclude:
-        raise ModelError("--teacher and --exclude are for scene models, and cannot go with --regions.")
+    if options.teacher or options.exclude or options.imagery or options.words or options.lora:
+        raise ModelError("--teacher, --imagery, --words, --lora and --exclude cannot go with --regions.")
     start = source.archive() if source else None
     device, recipe = choose_device(options.device), RECIPES[options.recipe]
     sets = {folder: find_boxes(walk(folder)) for folder in folders}
@@ -68,7 +71,7 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
         """Each folder's mAP50 on its own val split and classes, weighted by its size: a few images give only noise."""
         return float(np.average([_score(model, val) for val in vals], weights=[len(val) for val in vals]))
 
-    task = RegionTask(network, recipe, examples, Wordings(classes, backbone), validate, device)
+    task = RegionTask(network, recipe, len(examples), Wordings(classes, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
     settings = digest(
         recipe,
@@ -78,7 +81,10 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
         classes,
         [e.boxes.tolist() for e in examples],
     )
-    scores = fit(task, recipe.schedule, options.seed, output, settings)
+    # On the CPU the network needs every core, and cropping is a small part of a step.
+    processes = spare_processes() if device == "cuda" else 0
+    batches = partial(in_processes, MosaicMaker(examples, recipe), processes=processes)
+    scores = fit(task, recipe.schedule, options.seed, output, settings, batches)
 
     training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
     about = {"kind": "region", "config": asdict(config), "classes": model.classes, "training": training}

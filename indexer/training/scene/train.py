@@ -10,12 +10,15 @@ import numpy as np
 import torch
 
 from indexer.datasets.dataset import Dataset
+from indexer.datasets.text import read_text
 from indexer.fingerprints import seen_record
-from indexer.training.examples import captioned_examples, digest
+from indexer.training.examples import banned_images, captioned_examples, digest, uncaptioned_examples
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
+from indexer.training.scene.adapting import train_adapters
 from indexer.training.scene.export import save_scene_model
-from indexer.training.scene.large import teacher_targets, train_adapters
+from indexer.training.scene.material import Material
+from indexer.training.scene.pairs import Pairs
 from indexer.training.scene.recipes import RECIPES
 from indexer.training.scene.task import SceneTask
 from retrieval.errors import DatasetError, ModelError
@@ -25,7 +28,7 @@ from retrieval.models.loading import ModelSource, find_model
 from retrieval.models.resnet import load_imagenet
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.network import TRUNK, SceneNetwork
-from retrieval.models.scene.vocabulary import Vocabulary
+from retrieval.models.scene.vocabulary import Vocabulary, split_words
 from retrieval.terminal import counted, log
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -39,26 +42,27 @@ CALIBRATION_PICTURES = 256
 def train_scenes(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
     """Train, write the model, and return its score on val."""
     teacher = find_model(options.teacher, "scene") if options.teacher else None
-    train, vals = captioned_examples(
-        [Dataset.read(folder, options.captions) for folder in folders],
-        [Dataset.read(folder) for folder in options.exclude],
-    )
-    if source and source.base():
-        if teacher:
-            raise ModelError("--teacher teaches skyseek's own network, and --from names a CLIP-like model.")
-        return train_adapters(train, vals, output, options, source)
+    _refuse_mismatch(options, adapting := bool(source and source.base()))
+    banned = banned_images([Dataset.read(folder) for folder in options.exclude])
+    trains, vals = captioned_examples([Dataset.read(folder, options.captions) for folder in folders], banned)
+    if source and adapting:
+        return train_adapters(trains, vals, output, options, source)
 
     start = source.archive() if source else None
     recipe, device = RECIPES[options.recipe], choose_device(options.device)
     config = _config(SceneConfig(**start.about["config"]) if start else recipe.config, options)
-    schedule = options.adjust(recipe.schedule.for_examples(len(train.paths)), fine_tuning=bool(start))
-    recipe = replace(recipe, config=config, schedule=schedule)
+    captions = [text for train in trains for text in train.texts]
+    words = split_words(" ".join(read_text(Path(options.words)).split())) if options.words else []
     known = Vocabulary(start.about["words"] if start else (), config.drop_stop_words)
     # From scratch, a word seen once is mostly a typo; when fine-tuning, it is what the user came to teach.
-    vocabulary = known.extended(train.texts, min_count=1 if start else 2)
-    if not any(map(vocabulary.encode, train.texts)):
+    vocabulary = known.extended(captions, min_count=1 if start else 2).extended(words, min_count=1)
+    if not any(map(vocabulary.encode, captions)):
         raise DatasetError("The captions share too few words to learn from. Fine-tune with --from bundled.")
-    targets = teacher_targets(teacher, train, config.dimension, device) if teacher else None
+    pairs = Pairs(trains, lambda text: tuple(vocabulary.encode(text)))
+    schedule = options.adjust(recipe.schedule.for_examples(len(pairs)), fine_tuning=bool(start))
+    recipe = replace(recipe, config=config, schedule=schedule)
+    uncaptioned = uncaptioned_examples([Dataset.read(folder, "none") for folder in options.imagery], banned)
+    material = Material.gather(pairs, teacher, uncaptioned, vocabulary.words if words else (), recipe, device)
 
     torch.manual_seed(options.seed)
     network = SceneNetwork(config, len(vocabulary))
@@ -66,23 +70,30 @@ def train_scenes(folders: Sequence[Path], output: Path, options: TrainingOptions
         _inherit(network, start)
     elif options.pretrained:
         load_imagenet(network.image.trunk, TRUNK)
-    task = SceneTask(network, vocabulary, recipe, train, vals, targets, device)
+    task = SceneTask(network, vocabulary, recipe, material, vals, device)
     log.info(
-        "Training on %s with %s, on the %s.", counted(len(task), "image"), counted(len(vocabulary), "word"), device
+        "Training on %s with %s, on the %s.", counted(len(pairs), "image"), counted(len(vocabulary), "word"), device
     )
     origins = [model and model.fingerprint for model in (source, teacher)]
-    scores = fit(
-        task, schedule, options.seed, output, digest(recipe, options.seed, origins, options.pretrained, train.captions)
-    )
+    settings = digest(recipe, options.seed, origins, options.pretrained, captions, words, len(uncaptioned))
+    scores = fit(task, schedule, options.seed, output, settings)
 
     training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
     about = {"kind": "scene", "config": asdict(config), "words": vocabulary.words, "training": training}
     torch.manual_seed(options.seed)
-    samples = task.views(range(0, len(train.paths), math.ceil(len(train.paths) / CALIBRATION_PICTURES)))
-    save_scene_model(
-        output, network, about, samples.round().byte().cpu().numpy(), seen_record(train.paths, source, teacher)
-    )
+    samples = task.pictures(torch.arange(0, len(pairs), math.ceil(len(pairs) / CALIBRATION_PICTURES)))
+    seen = seen_record([*pairs.paths, *uncaptioned], source, teacher)
+    save_scene_model(output, network, about, samples.round().byte().cpu().numpy(), seen)
     return max(scores)
+
+
+def _refuse_mismatch(options: TrainingOptions, adapting: bool) -> None:
+    if adapting and options.teacher:
+        raise ModelError("--teacher teaches skyseek's own network, and --from names a CLIP-like model.")
+    if options.lora and not adapting:
+        raise ModelError("--lora tunes a CLIP-like model. Name one with --from.")
+    if (options.imagery or options.words) and not options.teacher:
+        raise ModelError("--imagery and --words have no captions to learn from, so they need a --teacher.")
 
 
 def _config(config: SceneConfig, options: TrainingOptions) -> SceneConfig:

@@ -11,7 +11,6 @@ from torchvision.transforms import Compose
 
 from retrieval.errors import ModelError
 from retrieval.models.clip.towers import Towers
-from retrieval.models.device import fast_precision
 
 
 class OpenClipModel(Towers):
@@ -24,25 +23,22 @@ class OpenClipModel(Towers):
             raise ModelError(f"open_clip has no architecture {architecture!r}. Try one such as ViT-B-32.")
         try:
             # `weights_only` reads tensors, and refuses whatever else a pickle asks for.
-            self._network, _, steps = open_clip.create_model_and_transforms(
+            network, _, steps = open_clip.create_model_and_transforms(
                 architecture, pretrained=str(checkpoint), device=device, weights_only=True
             )
         except (RuntimeError, AssertionError, pickle.UnpicklingError, SafetensorError, EOFError) as error:
             raise ModelError(f"{checkpoint} does not hold plain weights for {architecture}.") from error
-        self._network.eval()
         *sizing, _, standardise = steps.transforms
         self._sizing, self._tokenizer = Compose(sizing), open_clip.get_tokenizer(architecture)
-        super().__init__(device, standardise.mean, standardise.std)
+        super().__init__(network, device, standardise.mean, standardise.std)
 
     def _sized(self, image: Image.Image) -> np.ndarray:
         return np.asarray(self._sizing(image))
 
     def _image_tower(self, standardised: Tensor) -> Tensor:
-        with fast_precision(self._device):
-            vectors: Tensor = self._network.encode_image(standardised)
+        vectors: Tensor = self.network.encode_image(standardised)
         return vectors
 
     def _text_tower(self, texts: list[str]) -> Tensor:
-        with fast_precision(self._device):
-            vectors: Tensor = self._network.encode_text(self._tokenizer(texts).to(self._device))
+        vectors: Tensor = self.network.encode_text(self._tokenizer(texts).to(self._device))
         return vectors

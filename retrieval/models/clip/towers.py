@@ -2,26 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from retrieval.imagery.picture import Box, Picture
-from retrieval.models.protocol import sliding_heat, unit
+from retrieval.models.device import fast_dtype
+from retrieval.models.protocol import sliding_heat
 
 LARGEST_READ = 1024
-TEXT_BATCH = 32
+TEXTS_AN_IMAGE = 4
+"""A batch holds this many texts in the room of one image."""
 
 
 class Towers(ABC):
-    def __init__(self, device: str, mean: Sequence[float], spread: Sequence[float]) -> None:
+    def __init__(self, network: nn.Module, device: str, mean: Sequence[float], spread: Sequence[float]) -> None:
+        self.network: Any = network.to(device, fast_dtype(device)).eval()
         self._device = device
         self._mean, self._spread = (255 * torch.tensor(part, device=device) for part in (mean, spread))
         self.batch_size = 128 if device == "cuda" else 8
-        with torch.no_grad():
-            self.dimension: int = self._text_tower(["size"]).shape[1]
+        self.dimension: int = self.embed_texts(["size"]).shape[1]
+        self.side = len(self._sized(Image.new("RGB", (64, 64))))
 
     @abstractmethod
     def _sized(self, image: Image.Image) -> np.ndarray:
@@ -40,15 +45,23 @@ class Towers(ABC):
             return pixels
         return np.dstack([pixels, self._sized(image.getchannel("A").convert("RGB"))[..., 0]])
 
+    def encode_images(self, pixels: Tensor) -> Tensor:
+        """[N, H, W, 3] in 0..255, on the towers' device."""
+        standardised = ((pixels - self._mean) / self._spread).to(next(self.network.parameters()).dtype)
+        return functional.normalize(self._image_tower(standardised.permute(0, 3, 1, 2)).float())
+
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        return functional.normalize(self._text_tower(list(texts)).float())
+
     @torch.no_grad()
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
-        standardised = (torch.tensor(pixels, device=self._device) - self._mean) / self._spread
-        return unit(self._image_tower(standardised.permute(0, 3, 1, 2)).float().cpu().numpy())
+        batches = torch.tensor(pixels).split(self.batch_size)
+        return torch.cat([self.encode_images(batch.to(self._device)) for batch in batches]).cpu().numpy()
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        batches = [self._text_tower(list(texts[at : at + TEXT_BATCH])) for at in range(0, len(texts), TEXT_BATCH)]
-        return unit(torch.cat(batches).float().cpu().numpy())
+        size = TEXTS_AN_IMAGE * self.batch_size
+        return torch.cat([self.encode_texts(texts[at : at + size]) for at in range(0, len(texts), size)]).cpu().numpy()
 
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return {}

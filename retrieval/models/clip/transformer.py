@@ -11,7 +11,6 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from retrieval.errors import ModelError
 from retrieval.models.clip.towers import Towers
-from retrieval.models.device import fast_dtype
 from retrieval.models.hub import download_transformer
 
 
@@ -19,32 +18,31 @@ class TransformerModel(Towers):
     def __init__(self, name: str, revision: str | None, device: str) -> None:
         folder = download_transformer(name, revision)
         try:
-            self._network = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+            network = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
             self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             self._processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-            self._length = self._network.config.text_config.max_position_embeddings
+            self._length = network.config.text_config.max_position_embeddings
         except (OSError, ValueError, AttributeError, ImportError) as error:
             cause = str(error).strip().splitlines()[0]
             raise ModelError(f"{name} is not a CLIP-like model that transformers can load: {cause}") from error
-        self._network.to(device, fast_dtype(device)).eval()
         # SigLIP reads its last token, so it must be padded as it was in training.
-        self._padding = "max_length" if "siglip" in self._network.config.model_type else "longest"
+        self._padding = "max_length" if "siglip" in network.config.model_type else "longest"
         self._lock = threading.Lock()
-        super().__init__(device, self._processor.image_mean, self._processor.image_std)
+        super().__init__(network, device, self._processor.image_mean, self._processor.image_std)
 
     def _sized(self, image: Image.Image) -> np.ndarray:
         sized = self._processor(image, do_rescale=False, do_normalize=False, return_tensors="pt")["pixel_values"]
         return np.asarray(sized[0].permute(1, 2, 0).to(torch.uint8))
 
     def _image_tower(self, standardised: Tensor) -> Tensor:
-        return _pooled(self._network.get_image_features(pixel_values=standardised.to(self._network.dtype)))
+        return _pooled(self.network.get_image_features(pixel_values=standardised))
 
     def _text_tower(self, texts: list[str]) -> Tensor:
         with self._lock:  # A fast tokenizer cannot be shared by threads.
             tokens = self._tokenizer(
                 texts, padding=self._padding, truncation=True, max_length=self._length, return_tensors="pt"
             )
-        return _pooled(self._network.get_text_features(**tokens.to(self._device)))
+        return _pooled(self.network.get_text_features(**tokens.to(self._device)))
 
 
 def _pooled(output: Any) -> Tensor:

@@ -29,7 +29,7 @@ class SceneModel:
         return np.asarray(picture.read(box, (self.config.image_size,) * 2))
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
-        return unit(self._cells(pixels).mean((2, 3)))
+        return unit(self._on_card(pixels) if self._device == "cuda" else self._cells(pixels).mean((2, 3)))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         encoded = {text: tuple(self.vocabulary.encode(text)) for text in dict.fromkeys(texts)}
@@ -52,11 +52,13 @@ class SceneModel:
         return np.asarray(np.tensordot(query, cells, 1) / np.linalg.norm(cells.mean((1, 2))))
 
     @cached_property
-    def _cells(self) -> Callable[[np.ndarray], np.ndarray]:
-        if self._device == "cuda":
-            from retrieval.models.scene.torch_runner import image_runner
+    def _on_card(self) -> Callable[[np.ndarray], np.ndarray]:
+        from retrieval.models.scene.torch_runner import image_runner
 
-            return image_runner(self._archive, self._device)
+        return image_runner(self._archive, self._device)
+
+    @cached_property
+    def _cells(self) -> Callable[[np.ndarray], np.ndarray]:
         return load_graph(self._archive, "image")
 
     @cached_property

@@ -19,12 +19,15 @@ def load_network(archive: Archive) -> SceneNetwork:
 
 
 def image_runner(archive: Archive, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    """Pixels [N, H, W, 3] to the mean of their cells, [N, D]."""
     encoder, lock = load_network(archive).image.to(device), threading.Lock()
 
     def encode(pixels: np.ndarray) -> np.ndarray:
         try:
+            batch = torch.from_numpy(np.require(pixels, requirements="W")).to(device)
             with lock, torch.inference_mode(), fast_precision(device):
-                return np.asarray(encoder(torch.tensor(pixels, device=device)).float().cpu().numpy())
+                vectors = encoder(batch).float().mean((2, 3))
+            return np.asarray(vectors.cpu().numpy())
         except torch.OutOfMemoryError:
             if len(pixels) == 1:
                 raise

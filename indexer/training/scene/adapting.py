@@ -1,0 +1,125 @@
+"""Adapting a CLIP-like model: MLPs on its cached vectors or, with LoRA, its towers too."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from indexer.datasets.dataset import Captioned
+from indexer.evaluation.recall import Recall
+from indexer.fingerprints import seen_record
+from indexer.training.augment import SMALLEST_CROP, jitter, turn_and_crop
+from indexer.training.embeddings import CachedEmbeddings, read_views
+from indexer.training.examples import digest
+from indexer.training.loop import Schedule, fit
+from indexer.training.options import TrainingOptions
+from indexer.training.pixels import load_pixels, pixels_at
+from indexer.training.scene.losses import contrastive_loss
+from indexer.training.scene.pairs import Pairs
+from retrieval.models.archive import pack, write_archive
+from retrieval.models.clip.adapters import AdaptedModel, Adapters
+from retrieval.models.device import choose_device, fast_dtype
+from retrieval.models.loading import ModelSource, load_towers
+from retrieval.models.scene.vocabulary import split_words
+
+ADAPTER_SCHEDULE = Schedule(epochs=8, batch_size=256, rate=1e-3, trunk_rate=0, weight_decay=0.1)
+TOWER_SCHEDULE = Schedule(epochs=8, batch_size=128, rate=3e-4, trunk_rate=6e-4, weight_decay=0.1)
+TOWER_CAPTIONS = 3
+"""Of each image's captions, how many go through the text tower in a step."""
+CENTRING_SAMPLE = 512
+
+
+class AdapterTask:
+    metric = "mR"
+
+    def __init__(self, adapters: Adapters, pairs: Pairs, vals: Sequence[Captioned], cache: CachedEmbeddings) -> None:
+        self.adapters, self.pairs = adapters, pairs
+        self.network: nn.Module = adapters
+        self.trunk: nn.Module = adapters.updates.requires_grad_(False)
+        self._images, self._texts = map(torch.from_numpy, (cache.files(pairs.paths), cache.texts(pairs.texts)))
+        self._vals = [(cache.files(val.paths), cache.texts(val.texts), val.owners) for val in vals]
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def loss(self, examples: Tensor) -> Tensor:
+        matches = self.pairs.matches(examples, "cpu")
+        images, texts = self.adapters.image(self._images[examples]), self.adapters.text(self._texts[matches.captions])
+        return contrastive_loss(images @ texts.T, matches)
+
+    def validate(self) -> float:
+        image, text = self.adapters.image.adapt, self.adapters.text.adapt
+        return float(np.mean([Recall.of_vectors(image(i), text(t), owners).mean() for i, t, owners in self._vals]))
+
+
+class TowerTask:
+    metric = "mR"
+
+    def __init__(
+        self, adapters: Adapters, pairs: Pairs, vals: Sequence[Captioned], base: ModelSource, rank: int, device: str
+    ) -> None:
+        self.towers, self.adapters, self.pairs, self.device = load_towers(base, device), adapters, pairs, device
+        towers = self.towers.network.requires_grad_(False).to(fast_dtype(device, training=True))
+        if not adapters.updated:
+            adapters.add_updates({name: (*weight.shape, rank) for name, weight in _block_matrices(towers)})
+        adapters.to(device).attach_updates(towers)
+        self.network: nn.Module = adapters
+        self.trunk: nn.Module = adapters.updates
+        self._pixels = load_pixels(pairs.paths, math.ceil(self.towers.side / SMALLEST_CROP), device)
+        self._vals = [(val, read_views(self.towers, val.paths)) for val in vals]
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def loss(self, examples: Tensor) -> Tensor:
+        matches = self.pairs.matches(examples, self.device, TOWER_CAPTIONS)
+        views = jitter(turn_and_crop(pixels_at(self._pixels, examples, self.device), self.towers.side))
+        images = self.adapters.image(self.towers.encode_images(views))
+        texts = self.adapters.text(self.towers.encode_texts([self.pairs.texts[at] for at in matches.captions.tolist()]))
+        return contrastive_loss(images @ texts.T, matches)
+
+    def validate(self) -> float:
+        model = AdaptedModel(self.towers, self.adapters)
+        recalls = [
+            Recall.of_vectors(model.embed_images(views), model.embed_texts(val.texts), val.owners)
+            for val, views in self._vals
+        ]
+        return float(np.mean([recall.mean() for recall in recalls]))
+
+
+def train_adapters(
+    trains: Sequence[Captioned], vals: Sequence[Captioned], output: Path, options: TrainingOptions, start: ModelSource
+) -> float:
+    base, device = start.base() or start, choose_device(options.device)
+    pairs, cache = Pairs(trains, lambda text: tuple(split_words(text))), CachedEmbeddings(start, device)
+    torch.manual_seed(options.seed)
+    if start.file:
+        adapters = Adapters.open(start.archive())
+    else:
+        paths, texts = (some[:: math.ceil(len(some) / CENTRING_SAMPLE)] for some in (pairs.paths, pairs.texts))
+        adapters = Adapters.centring(cache.files(paths), cache.texts(texts))  # type: ignore[arg-type]
+    task: AdapterTask | TowerTask
+    if options.lora:
+        task, schedule = TowerTask(adapters, pairs, vals, base, options.lora, device), TOWER_SCHEDULE
+    else:
+        task, schedule = AdapterTask(adapters, pairs, vals, cache), ADAPTER_SCHEDULE
+    schedule = options.adjust(schedule.for_examples(len(pairs)), fine_tuning=bool(start.file))
+    settings = digest(schedule, options.seed, options.lora, start.fingerprint, [train.captions for train in trains])
+    scores = fit(task, schedule, options.seed, output, settings)
+    about = {"kind": "scene", "base": asdict(base), "dimension": len(adapters.image.centre)}
+    about |= {"updated": adapters.updated, "training": {"val": scores}}
+    write_archive(output, about, pack(adapters) | seen_record(pairs.paths, start))
+    return max(scores)
+
+
+def _block_matrices(towers: nn.Module) -> list[tuple[str, Tensor]]:
+    """Both libraries number their transformer blocks, and nothing else that holds a matrix."""
+    return [
+        (name, weight)
+        for name, weight in towers.named_parameters()
+        if weight.ndim == 2 and any(part.isdigit() for part in name.split("."))
+    ]

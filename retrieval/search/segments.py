@@ -1,0 +1,85 @@
+"""Searching one segment, by the quickest way that its size, the filter and the device leave open."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from retrieval.search.compressed import FIRST_HITS, CompressedIndex
+from retrieval.search.flat import FlatIndex
+from retrieval.search.scan import Ranking, best_rows
+from retrieval.store.catalog import SegmentFile
+from retrieval.store.segment import open_segment
+
+if TYPE_CHECKING:
+    pass
+
+FEW_ROWS = 4096
+"""A filter that leaves no more than this is searched exactly."""
+LISTS_ON_A_CARD_FROM = 500_000
+"""With fewer rows, a card scans them all as quickly."""
+
+Index = TypeVar("Index")
+
+
+class Allowed(NamedTuple):
+    """The rows of a segment that a search may return; None for all."""
+
+    mask: np.ndarray | None = None
+    rows: np.ndarray | None = None
+
+
+class SegmentSearcher:
+    def __init__(self, data: Path, file: SegmentFile, device: str) -> None:
+        self.ids, self.vectors = open_segment(data / file.name, file.rows)
+        self.file, self._data, self._device = file, data, device
+        self.indexes: dict[str, Any] = {}
+        """Each is made when a search first needs it, and is None if it cannot be."""
+        self._lock = threading.RLock()
+
+    def allow(self, ids: np.ndarray, invert: bool = False) -> Allowed:
+        ids = ids[(ids >= self.ids[0]) & (ids <= self.ids[-1])]
+        if len(ids) == (0 if invert else len(self.ids)):
+            return Allowed()
+        mask = np.full(len(self.ids), invert)
+        mask[np.searchsorted(self.ids, ids)] = not invert
+        return Allowed(mask, np.flatnonzero(mask))
+
+    def best(self, queries: np.ndarray, count: int, allowed: Allowed, hold: bool) -> Ranking:
+        """[queries, count], or narrower if fewer rows are allowed. `hold` lets a small segment stay in memory."""
+        total = len(self.ids) if allowed.rows is None else len(allowed.rows)
+        count, few = min(count, total), allowed.rows is not None and total <= FEW_ROWS
+        found = self._on_card(queries, count, allowed) if self._device == "cuda" and not few else None
+        if found is None:
+            index = None if few else self._compressed() or (self._flat() if hold and not self.file.faiss else None)
+            lists = index.candidates(queries, count, allowed.mask, total) if index else [None] * len(queries)
+            found = best_rows(self.vectors, queries, count, [allowed.rows if one is None else one for one in lists])
+        return Ranking(self.ids[found[0]], found[1])
+
+    def _on_card(self, queries: np.ndarray, count: int, allowed: Allowed) -> tuple[np.ndarray, np.ndarray] | None:
+        from retrieval.search.card import CardLists, CardScan
+
+        scan: CardScan | None = self._once("card scan", lambda: CardScan.open(self.vectors))
+        simple = len(queries) == 1 and count <= FIRST_HITS and allowed.mask is None
+        if scan and simple and len(self.ids) >= LISTS_ON_A_CARD_FROM and (compressed := self._compressed()):
+            lists: CardLists | None = self._once("card lists", lambda: CardLists.open(compressed, scan))
+            if lists and len(rows := lists.candidates(queries[0])) >= count:
+                return best_rows(self.vectors, queries, count, [rows])
+        return scan.best(queries, count, allowed.mask) if scan else None
+
+    def _compressed(self) -> CompressedIndex | None:
+        if not (record := self.file.faiss):
+            return None
+        return self._once("compressed", lambda: CompressedIndex.open(self._data / record.name, record))
+
+    def _flat(self) -> FlatIndex:
+        return self._once("flat", lambda: FlatIndex(self.vectors))
+
+    def _once(self, name: str, make: Callable[[], Index]) -> Index:
+        with self._lock:
+            if name not in self.indexes:
+                self.indexes[name] = make()
+        index: Index = self.indexes[name]
+        return index
