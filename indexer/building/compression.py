@@ -2,13 +2,12 @@
 
 import math
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import faiss
 import numpy as np
 
-from retrieval.files import replacing
+from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
 from retrieval.search.scan import ROUNDING, widen
 
@@ -31,7 +30,7 @@ def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex,
     settings = product(_doublings(2, lists), _doublings(2 * FIRST_HITS, len(vectors)))
     for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
         compressed = CompressedIndex(index, nprobe, shortlist)
-        found = zip(compressed.candidates(queries, FIRST_HITS, None, len(vectors)), queries, tenth_best, strict=True)
+        found = zip(compressed.candidates(queries, FIRST_HITS, Allowed(len(vectors))), queries, tenth_best, strict=True)
         hits = [
             10 if rows is None else (widen(vectors[rows]) @ query >= bar - ROUNDING).sum() for rows, query, bar in found
         ]
@@ -39,11 +38,6 @@ def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex,
         if recall >= TUNED_RECALL:
             break
     return compressed, recall
-
-
-def write_index(compressed: CompressedIndex, path: Path) -> None:
-    with replacing(path) as scratch, scratch.open("wb") as file:  # FAISS cannot open every path itself.
-        file.write(faiss.serialize_index(compressed.index).data)
 
 
 def _trained(vectors: np.ndarray) -> Any:

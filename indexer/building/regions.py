@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from retrieval.models.region.model import RegionModel
 
 PIXELS_A_JOB = 4096**2
+BLOCK = 4096
 
 
 class Labeller:
@@ -40,9 +41,6 @@ class Labeller:
     @cached_property
     def _descriptions(self) -> np.ndarray:
         return self._workers.model.embed_texts(list(self._classes.values()))
-
-
-BLOCK = 4096
 
 
 def sync_regions(writer: Writer, dataset: Dataset, options: BuildOptions, workers: "Workers[RegionModel]") -> None:

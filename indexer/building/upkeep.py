@@ -7,9 +7,10 @@ from dataclasses import asdict
 
 import numpy as np
 
-from indexer.building.compression import compress, write_index
+from indexer.building.compression import compress
 from indexer.building.writer import Writer
 from retrieval.files import checksum
+from retrieval.search.index_file import write_index
 from retrieval.store.catalog import FaissFile, SegmentFile
 from retrieval.store.segment import Segment, open_segment
 from retrieval.terminal import log
@@ -62,7 +63,7 @@ def _index(writer: Writer, file: SegmentFile, queries: np.ndarray) -> None:
     log.info("Building the search index of %s %s.", f"{file.rows:,}", file.target)
     compressed, recall = compress(open_segment(writer.catalog.data(file.name), file.rows).vectors, queries)
     path = writer.catalog.data(f"{file.target}-{uuid.uuid4().hex[:12]}.faiss")
-    write_index(compressed, path)
+    write_index(compressed.index, path)
     record = FaissFile(path.name, checksum(path), compressed.nprobe, compressed.shortlist, recall)
     writer.db.execute("UPDATE segments SET faiss = ? WHERE name = ?", (json.dumps(asdict(record)), file.name))
     writer.commit()

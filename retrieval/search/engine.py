@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS
 from retrieval.search.scan import Ranking
-from retrieval.search.segments import Allowed, SegmentSearcher
+from retrieval.search.segments import SegmentSearcher
 
 MOST_ROWS_HELD = 250_000
 """Of rows outside a compressed index, how many may be kept in memory as float32."""
@@ -29,6 +30,12 @@ class VectorSet:
 
     def allow(self, ids: np.ndarray, expression: str = "") -> Selection:
         return Selection([segment.allow(ids) for segment in self.segments], expression)
+
+    def ids(self, selection: Selection) -> np.ndarray:
+        parts = zip(self.segments, selection.parts, strict=True)
+        return np.concatenate(
+            [np.empty(0, int), *(one.ids if own.mask is None else one.ids[own.mask] for one, own in parts)]
+        )
 
     def vector(self, id: int) -> np.ndarray:
         segment = next(segment for segment in self.segments if segment.ids[0] <= id <= segment.ids[-1])

@@ -14,7 +14,12 @@ from retrieval.errors import QueryError
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import REGION_IN_IMAGE
 
-_ROWS = "FROM items LEFT JOIN files ON files.id = items.file WHERE target = ?"
+_OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
+_LACKING = {
+    "split": f"(file IS NULL OR {_OF_FILE.format('split IS NULL')})",
+    "acquisition date": f"(file IS NULL OR {_OF_FILE.format('acquired IS NULL')})",
+    "place on the map": "west IS NULL",
+}
 _SIDE = "max(x1 - x0, y1 - y0)"
 
 
@@ -23,8 +28,8 @@ class Condition(NamedTuple):
     values: tuple[object, ...]
     milvus: str | None = None
     """The same test on the fields that `publish` sends, where there is one."""
-    needs: tuple[str, str] | None = None
-    """The column without which a row cannot pass, and its name in a notice."""
+    needs: str | None = None
+    """What a row cannot pass without."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +66,16 @@ class Filter:
             yield _touching(*_parse_bbox(self.bbox))
         if self.path:
             pattern = self.path.replace("\\", "/").removeprefix("./").strip("/").lower()
-            yield Condition("('/' || casefold(path) || '/') GLOB ?", (f"*/{pattern}/*",))
+            lowered = "lower(path)" if pattern.isascii() else "casefold(path)"  # SQLite's own is faster, but ASCII.
+            yield Condition(_OF_FILE.format(f"('/' || {lowered} || '/') GLOB ?"), (f"*/{pattern}/*",))
         if self.split:
-            yield Condition(
-                "split = ?", (self.split.lower(),), f"split == {_literal(self.split.lower())}", ("split", "split")
-            )
+            split = self.split.lower()
+            yield Condition(_OF_FILE.format("split = ?"), (split,), f"split == {_literal(split)}", "split")
         for name, day, sign in (("after", self.after, ">="), ("before", self.before, "<=")):
             if day is not None:
                 text = _parse_day(day, name)
                 milvus = f"acquired > 0 and acquired {sign} {int(text.replace('-', ''))}"
-                yield Condition(f"acquired {sign} ?", (text,), milvus, ("acquired", "acquisition date"))
+                yield Condition(_OF_FILE.format(f"acquired {sign} ?"), (text,), milvus, "acquisition date")
         for column, field, sign, value in (
             ("label", "label", "==", self.label and self.label.lower()),
             ("confidence", "confidence", ">=", self.min_confidence),
@@ -99,13 +104,11 @@ def count_sql() -> str:
 def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> tuple[np.ndarray, list[str]]:
     """The ids that pass, and a notice for each field that some rows lack."""
     catalog.db.create_function("casefold", 1, lambda text: text and text.lower(), deterministic=True)
-    where = "".join(f" AND {condition.sql}" for condition in conditions)
-    ids = catalog.ids(
-        f"SELECT items.id {_ROWS}{where}", target, *(v for condition in conditions for v in condition.values)
-    )
-    notices = []
-    for column, name in dict(condition.needs for condition in conditions if condition.needs).items():
-        if lacking := catalog.value(f"SELECT count(*) {_ROWS} AND {column} IS NULL", target):
+    values = (value for condition in conditions for value in condition.values)
+    where = " AND ".join(condition.sql for condition in conditions)
+    ids, notices = catalog.ids(f"SELECT id FROM items WHERE target = ? AND {where}", target, *values), []
+    for name in dict.fromkeys(condition.needs for condition in conditions if condition.needs):
+        if lacking := catalog.value(f"SELECT count(*) FROM items WHERE target = ? AND {_LACKING[name]}", target):
             notices.append(f"The filter left out {lacking:,} of the {target} for having no {name}.")
     return ids, notices
 
@@ -120,7 +123,7 @@ def _touching(west: float, south: float, east: float, north: float) -> Condition
         f"south <= ? AND north >= ? AND ({spans})",
         (north, south, *(edge for turn in turns for edge in turn)),
         f"south <= {north!r} and north >= {south!r} and ({milvus})",
-        ("west", "place on the map"),
+        "place on the map",
     )
 
 

@@ -3,6 +3,7 @@
 import faiss
 import numpy as np
 
+from retrieval.search.allowed import Allowed
 from retrieval.search.scan import ROUNDING, widen
 
 
@@ -11,15 +12,10 @@ class FlatIndex:
         self._index = faiss.IndexFlatIP(vectors.shape[1])
         self._index.add(widen(vectors))
 
-    def candidates(
-        self, queries: np.ndarray, count: int, mask: np.ndarray | None, total: int
-    ) -> list[np.ndarray | None]:
-        """For each query, rows sure to hold its best `count` of the `total` in `mask`, or None if ties hide them."""
-        parameters = faiss.SearchParameters()
-        if mask is not None:
-            bitmap = np.packbits(mask, bitorder="little")
-            parameters.sel = selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))  # noqa: F841
-        depth = min(total, count + 32)
+    def candidates(self, queries: np.ndarray, count: int, allowed: Allowed) -> list[np.ndarray | None]:
+        """For each query, rows sure to hold its best `count` allowed ones, or None where ties may hide some."""
+        parameters, depth = faiss.SearchParameters(), min(allowed.total, count + 32)
+        parameters.sel = allowed.selector
         all_scores, all_rows = self._index.search(queries, depth, params=parameters)
-        sure = (depth == total) | (all_scores[:, -1] < all_scores[:, count - 1] - 2 * ROUNDING)
+        sure = (depth == allowed.total) | (all_scores[:, -1] < all_scores[:, count - 1] - 2 * ROUNDING)
         return [rows if is_sure else None for rows, is_sure in zip(all_rows, sure, strict=True)]

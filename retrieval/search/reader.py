@@ -9,7 +9,8 @@ import numpy as np
 
 from retrieval.errors import QueryError
 from retrieval.search.embedding import Embedder, Models
-from retrieval.search.filters import count_sql, select
+from retrieval.search.engine import Selection
+from retrieval.search.filters import count_sql
 from retrieval.search.paging import page
 from retrieval.search.query import Answer, Query
 from retrieval.search.snapshot import Snapshot
@@ -46,7 +47,7 @@ class Reader:
         if first.describes and good:
             streams = iter(self.snapshot.sets[first.target].ranked(np.stack(list(map(embedder.vector, good))), allowed))
         else:
-            streams = map(self._by_count, good)
+            streams = (self._by_count(query, allowed) for query in good)
         for query, fault in zip(queries, faults, strict=True):
             if fault and strict:
                 raise fault
@@ -56,9 +57,9 @@ class Reader:
             else:
                 yield Answer(page(self.catalog, next(streams), query), unknown, notices)
 
-    def _by_count(self, query: Query) -> Iterator[tuple[int, float]]:
+    def _by_count(self, query: Query, allowed: Selection) -> Iterator[tuple[int, float]]:
         """With nothing to be near to, an image's score is its number of the counted objects."""
-        ids, _ = select(self.catalog, query.target, query.filter.conditions(query.target))
+        ids = self.snapshot.sets[query.target].ids(allowed)
         labels = list(query.filter.counts())
         total = " + ".join([count_sql()] * len(labels))
         sql = f"SELECT id, 1.0 * ({total}) FROM items WHERE id IN (SELECT value FROM json_each(?)) ORDER BY 2 DESC, 1"

@@ -3,15 +3,18 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
 from retrieval.search.flat import FlatIndex
+from retrieval.search.index_file import DamagedIndex
 from retrieval.search.scan import Ranking, best_rows
 from retrieval.store.catalog import SegmentFile
 from retrieval.store.segment import open_segment
+from retrieval.terminal import log
 
 if TYPE_CHECKING:
     pass
@@ -24,13 +27,6 @@ LISTS_ON_A_CARD_FROM = 500_000
 Index = TypeVar("Index")
 
 
-class Allowed(NamedTuple):
-    """The rows of a segment that a search may return; None for all."""
-
-    mask: np.ndarray | None = None
-    rows: np.ndarray | None = None
-
-
 class SegmentSearcher:
     def __init__(self, data: Path, file: SegmentFile, device: str) -> None:
         self.ids, self.vectors = open_segment(data / file.name, file.rows)
@@ -41,21 +37,27 @@ class SegmentSearcher:
 
     def allow(self, ids: np.ndarray, invert: bool = False) -> Allowed:
         ids = ids[(ids >= self.ids[0]) & (ids <= self.ids[-1])]
-        if len(ids) == (0 if invert else len(self.ids)):
-            return Allowed()
+        total = len(self.ids) - len(ids) if invert else len(ids)
+        if total == len(self.ids):
+            return Allowed(total)
         mask = np.full(len(self.ids), invert)
         mask[np.searchsorted(self.ids, ids)] = not invert
-        return Allowed(mask, np.flatnonzero(mask))
+        return Allowed(total, mask)
 
     def best(self, queries: np.ndarray, count: int, allowed: Allowed, hold: bool) -> Ranking:
         """[queries, count], or narrower if fewer rows are allowed. `hold` lets a small segment stay in memory."""
-        total = len(self.ids) if allowed.rows is None else len(allowed.rows)
-        count, few = min(count, total), allowed.rows is not None and total <= FEW_ROWS
-        found = self._on_card(queries, count, allowed) if self._device == "cuda" and not few else None
-        if found is None:
-            index = None if few else self._compressed() or (self._flat() if hold and not self.file.faiss else None)
-            lists = index.candidates(queries, count, allowed.mask, total) if index else [None] * len(queries)
-            found = best_rows(self.vectors, queries, count, [allowed.rows if one is None else one for one in lists])
+        count, few = min(count, allowed.total), allowed.mask is not None and allowed.total <= FEW_ROWS
+        try:
+            found = self._on_card(queries, count, allowed) if self._device == "cuda" and not few else None
+            if found is None:
+                index = None if few else self._compressed() or (self._flat() if hold and not self.file.faiss else None)
+                lists = index.candidates(queries, count, allowed) if index else [None] * len(queries)
+                found = best_rows(self.vectors, queries, count, [allowed.rows if one is None else one for one in lists])
+        except DamagedIndex:
+            advice = "so searches are exact and slower. `skyseek index` rebuilds it"
+            log.warning("%s is missing or damaged, %s.", self.file.faiss and self._data / self.file.faiss.name, advice)
+            self.indexes["compressed"] = None
+            return self.best(queries, count, allowed, hold)
         return Ranking(self.ids[found[0]], found[1])
 
     def _on_card(self, queries: np.ndarray, count: int, allowed: Allowed) -> tuple[np.ndarray, np.ndarray] | None:

@@ -70,7 +70,9 @@ class Catalog:
         return row and row[0]
 
     def ids(self, sql: str, *parameters: object) -> np.ndarray:
-        return np.fromiter((row[0] for row in self.db.execute(sql, parameters)), np.int64)
+        """The one column of a query, ascending. It comes as one text, which is far quicker than row by row."""
+        text = self.value(f"WITH found (id) AS ({sql}) SELECT group_concat(id) FROM found", *parameters)
+        return np.sort(np.fromstring(text or "", np.int64, sep=","))
 
     def meta(self, key: str, default: Any = None) -> Any:
         text = self.value("SELECT value FROM meta WHERE key = ?", key)

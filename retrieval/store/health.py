@@ -39,9 +39,7 @@ def problems(catalog: Catalog) -> list[str]:
         paths = {catalog.data(segment.name): segment.rows for segment in segments if segment.target == target}
         if not any(path in damaged for path in paths):
             stored = np.concatenate([np.empty(0, int), *(open_segment(path, rows).ids for path, rows in paths.items())])
-            listed = (
-                "SELECT id FROM items WHERE target = ?1 UNION ALL SELECT id FROM deleted WHERE target = ?1 ORDER BY 1"
-            )
+            listed = "SELECT id FROM items WHERE target = ?1 UNION ALL SELECT id FROM deleted WHERE target = ?1"
             if not np.array_equal(stored, catalog.ids(listed, target)):
                 found.append(f"the rows and the vectors of {target} disagree")
     return found

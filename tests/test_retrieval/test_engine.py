@@ -1,17 +1,20 @@
 """The search engine against brute force, on vectors that cluster as embeddings do."""
 
+from dataclasses import replace
 from itertools import islice
 
+import faiss
 import numpy as np
 import pytest
 import torch
 
-from indexer.building.compression import compress, write_index
+from indexer.building.compression import compress
 from retrieval.files import checksum
 from retrieval.models.protocol import unit
-from retrieval.search import segments
+from retrieval.search import index_file, segments
 from retrieval.search.card import CardScan
 from retrieval.search.engine import VectorSet
+from retrieval.search.index_file import write_index
 from retrieval.search.segments import SegmentSearcher
 from retrieval.store.catalog import FaissFile, SegmentFile
 from retrieval.store.segment import Segment, write_segment
@@ -34,7 +37,7 @@ def data(tmp_path_factory):
     vectors[100:400] = vectors[100]  # Ties, more of them than a first tier holds.
     write_segment(folder / "a.h5", ROWS, 64, [Segment(IDS, vectors)])
     compressed, recall = compress(vectors, draw(100, 2))
-    write_index(compressed, folder / "a.faiss")
+    write_index(compressed.index, folder / "a.faiss")
     record = FaissFile("a.faiss", checksum(folder / "a.faiss"), compressed.nprobe, compressed.shortlist, recall)
     return folder, vectors.astype(float), np.vstack([draw(30, 2), unit(vectors[100:101])]), record
 
@@ -123,3 +126,30 @@ def test_a_damaged_faiss_file_is_named_and_the_search_is_exact(data, caplog):
     vectors = open_set(data, FaissFile("a.faiss", "another checksum", 1, 96, 1))
     assert found(vectors, data[2][:1], 10) == [brute_force(data, data[2][0], 10)]
     assert "a.faiss is missing or damaged" in caplog.text
+
+
+@pytest.fixture
+def tabled(data, monkeypatch):
+    """The same index, written as a large one is."""
+    monkeypatch.setattr(index_file, "LARGEST_READ_WHOLE", 0)
+    write_index(faiss.deserialize_index(np.fromfile(data[0] / "a.faiss", np.uint8)), data[0] / "b.faiss")
+    return replace(data[3], name="b.faiss", nprobe=2)
+
+
+def test_a_large_index_is_read_a_list_at_a_time_and_answers_alike(data, tabled):
+    whole, sparing = open_set(data, replace(data[3], nprobe=2)), open_set(data, tabled)
+    assert found(sparing, data[2][:1], 10) == found(whole, data[2][:1], 10)
+    unread = sparing.segments[0].indexes["compressed"]._file.unread
+    assert len(unread) == 128 - 2
+    assert all(found(sparing, query[None], 60) == found(whole, query[None], 60) for query in data[2])
+    assert not unread
+    assert faiss.deserialize_index(np.fromfile(data[0] / "b.faiss", np.uint8)).ntotal == ROWS
+
+
+@pytest.mark.parametrize("place", [0.4, 0.999, 1 - 1e-9], ids=["a list", "the table", "the mark"])
+def test_damage_in_a_large_index_is_named_and_the_search_is_exact(data, tabled, caplog, place):
+    content = np.memmap(data[0] / "b.faiss")
+    content[int(place * len(content))] ^= 1
+    hits = found(open_set(data, tabled), data[2][:1], 10, IDS[::2])
+    assert hits == [brute_force(data, data[2][0], 10, IDS[::2])]
+    assert "b.faiss is missing or damaged" in caplog.text

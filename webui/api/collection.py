@@ -68,7 +68,7 @@ def _overview(reader: Reader) -> dict[str, Any]:
 
 def _examples(reader: Reader) -> list[dict[str, Any]]:
     """Images far apart in the model's space, each with the shortest of its best captions to type."""
-    ids = reader.catalog.ids("SELECT id FROM items WHERE target = 'images' ORDER BY id")
+    ids = reader.catalog.ids("SELECT id FROM items WHERE target = 'images'")
     ids = ids[:: len(ids) // 500 + 1].tolist()
     vectors = np.array([reader.snapshot.sets["images"].vector(id) for id in ids])
     examples: dict[str | None, dict[str, Any]] = {}

@@ -1,0 +1,119 @@
+"""Other vector engines. Each runs in a virtual environment of its own, so this imports nothing of skyseek.
+
+PYTHON benchmarks/peers.py NAME build|search SEGMENT.h5 WORK
+
+`search` prints, as JSON, the ids and the median time at each setting, and its private memory.
+"""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+QUERIES, TILES_A_FILE = 200, 1000
+DEPTHS = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+
+
+class Usearch:
+    def build(self, vectors, path):
+        from usearch.index import Index
+
+        index = Index(ndim=vectors.shape[1], metric="ip", dtype="f16")
+        index.add(np.arange(len(vectors)), vectors)
+        index.save(path)
+
+    def searches(self, path):
+        from usearch.index import Index
+
+        index = Index.restore(path)
+        for depth in DEPTHS:
+            index.expansion_search = depth
+            yield f"ef {depth}", lambda query: index.search(query, 10).keys
+
+
+class Autofaiss:
+    def build(self, vectors, path):
+        from autofaiss import build_index
+
+        build_index(vectors.astype(np.float32), str(path), f"{path}.json", metric_type="ip", verbose=40)
+
+    def searches(self, path):
+        import faiss
+
+        index = faiss.read_index(str(path))
+        for depth in DEPTHS:
+            index.hnsw.efSearch = depth  # With memory to spare, autofaiss chooses HNSW.
+            yield f"ef {depth}", lambda query: index.search(query[None], 10)[1][0]
+
+
+class Lancedb:
+    where = None
+
+    def build(self, vectors, path):
+        import lancedb
+        import pyarrow as pa
+
+        column = pa.FixedSizeListArray.from_arrays(pa.array(vectors.astype(np.float32).ravel()), vectors.shape[1])
+        ids = np.arange(len(vectors))
+        table = lancedb.connect(path).create_table(
+            "t", pa.table({"id": ids, "folder": ids // TILES_A_FILE % 100, "vector": column})
+        )
+        table.create_index(metric="dot")
+        table.create_scalar_index("folder", index_type="BITMAP")
+
+    def searches(self, path):
+        import lancedb
+
+        table = lancedb.connect(path).open_table("t")
+
+        def search(query, probes, refine):
+            asked = table.search(query).distance_type("dot").limit(10).select(["id", "_distance"])
+            asked = asked.nprobes(probes).refine_factor(refine) if probes else asked.bypass_vector_index()
+            return (asked.where(self.where, prefilter=True) if self.where else asked).to_arrow()["id"].to_numpy()
+
+        for setting in [(2, 10), (4, 20), (8, 20), (8, 50), (16, 50), (32, 100), (64, 200), (128, 400)]:
+            yield f"probes, refine {setting}", lambda query, setting=setting: search(query, *setting)
+        if self.where:
+            yield "no index", lambda query: search(query, 0, 0)
+
+
+class FilteredLancedb(Lancedb):
+    where = "folder = 0"
+
+
+PEERS = {"usearch": Usearch, "autofaiss": Autofaiss, "lancedb": Lancedb, "lancedb-filtered": FilteredLancedb}
+
+
+def timed(search, queries):
+    for query in queries[-20:]:
+        search(query)
+    times, ids = [], []
+    for query in queries[:QUERIES]:
+        start = time.perf_counter()
+        ids.append(search(query))
+        times.append(1000 * (time.perf_counter() - start))
+    return {"ms": statistics.median(times), "ids": [list(map(int, own)) for own in ids]}
+
+
+def private_megabytes():
+    return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) // 1024
+
+
+if __name__ == "__main__":
+    name, action, segment, work = sys.argv[1:]
+    peer, path = PEERS[name](), Path(work, name.partition("-")[0])
+    if action == "build":
+        vectors, start = h5py.File(segment)["vectors"][:], time.perf_counter()
+        peer.build(vectors, path)
+        path.with_suffix(".seconds").write_text(str(time.perf_counter() - start))
+    else:
+        queries = np.load(Path(work, "queries.npy"))
+        runs = [
+            {"setting": setting, **timed(search, queries), "megabytes": private_megabytes()}
+            for setting, search in peer.searches(path)
+        ]
+        print(json.dumps(runs))
