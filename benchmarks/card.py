@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch  # noqa: F401  It loads the CUDA libraries that FAISS uses too.
+import torch
 
 from benchmarks.measure import median_ms, row
 from retrieval import Collection, Filter
@@ -18,13 +18,11 @@ SINGLES = 200
 def compare(path, queries):
     import faiss
 
-    from retrieval.search.scan import widen
-
     with Collection.open(path, "cuda") as collection, collection.reading() as reader:
         images = reader.snapshot.sets["images"]
         [segment] = images.segments
         flat = faiss.GpuIndexFlatIP(faiss.StandardGpuResources(), queries.shape[1])
-        flat.add(widen(segment.vectors))
+        flat.add(torch.tensor(segment.vectors).float().numpy())
         tenth = flat.search(queries, 10)[0][:, -1:] - 1e-5
         for name, batches in (("one query", list(queries[:SINGLES, None])), (f"{len(queries):,}", [queries] * 5)):
             scores = np.vstack([images.best(batch, 10, images.live).scores for batch in batches])[: len(queries)]

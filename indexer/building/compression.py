@@ -9,14 +9,14 @@ import numpy as np
 
 from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
-from retrieval.search.scan import ROUNDING, widen
+from retrieval.search.scan import ROUNDING, best_rows
 
 TUNED_RECALL = 0.985
 """At 10. It is above the promised 0.95, since users' queries are not the ones tuned on."""
 KEPT_VARIANCE = 0.98
 POINTS_A_LIST = 40
 BLOCK = 16_384
-RESCORING_COST = 300
+RESCORING_COST = 170
 """Scoring one candidate exactly takes about as long as scanning this many codes."""
 
 
@@ -24,17 +24,14 @@ def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex,
     """The cheapest settings that reach the tuned recall, and the recall that they gave."""
     index = _trained(vectors)
     for start in range(0, len(vectors), BLOCK):
-        index.add(widen(vectors[start : start + BLOCK]))
+        index.add(vectors[start : start + BLOCK].astype(np.float32))
     lists, tenth_best = faiss.extract_index_ivf(index).nlist, _tenth_best(vectors, queries)
     # The last short list is so long that the search is exact, so some setting always passes.
     settings = product(_doublings(2, lists), _doublings(2 * FIRST_HITS, len(vectors)))
     for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
         compressed = CompressedIndex(index, nprobe, shortlist)
-        found = zip(compressed.candidates(queries, FIRST_HITS, Allowed(len(vectors))), queries, tenth_best, strict=True)
-        hits = [
-            10 if rows is None else (widen(vectors[rows]) @ query >= bar - ROUNDING).sum() for rows, query, bar in found
-        ]
-        recall = float(np.minimum(hits, 10).mean() / 10)
+        lists_found = compressed.candidates(queries, FIRST_HITS, Allowed(len(vectors)))
+        recall = float(np.mean(best_rows(vectors, queries, 10, lists_found)[1] >= tenth_best[:, None] - ROUNDING))
         if recall >= TUNED_RECALL:
             break
     return compressed, recall
@@ -44,7 +41,7 @@ def _trained(vectors: np.ndarray) -> Any:
     """A projection onto the directions that matter, inverted lists, and 4-bit codes of the residuals."""
     lists = 2 ** round(math.log2(len(vectors)) / 2)
     rows = np.random.default_rng(0).choice(len(vectors), min(len(vectors), POINTS_A_LIST * lists), replace=False)
-    sample = widen(vectors[np.sort(rows)])
+    sample = vectors[np.sort(rows)].astype(np.float32)
     projection = _projection(sample)
     transform = faiss.LinearTransform(sample.shape[1], len(projection), False)
     faiss.copy_array_to_vector(projection.ravel(), transform.A)
@@ -71,7 +68,7 @@ def _projection(sample: np.ndarray) -> np.ndarray:
 def _tenth_best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
     best = np.full((len(queries), 10), -np.inf, np.float32)
     for start in range(0, len(vectors), BLOCK):
-        scores = np.hstack([best, queries @ widen(vectors[start : start + BLOCK]).T])
+        scores = np.hstack([best, queries @ vectors[start : start + BLOCK].astype(np.float32).T])
         best = np.partition(scores, -10, axis=1)[:, -10:]
     return np.asarray(best.min(1))
 

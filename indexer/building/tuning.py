@@ -8,7 +8,6 @@ from indexer.building.captions import DESCRIPTIONS
 from indexer.building.workers import Workers
 from retrieval.models.protocol import SceneEncoder
 from retrieval.models.region.storing import as_query
-from retrieval.search.scan import widen
 from retrieval.store.catalog import Catalog
 from retrieval.store.segment import open_segment
 
@@ -23,7 +22,7 @@ def scene_queries(catalog: Catalog, scenes: Workers[SceneEncoder], target: str) 
     queries = [scenes.model.embed_texts(DESCRIPTIONS)] if target == "images" else []
     for file in catalog.segments("captions" if target == "images" else "images")[:1]:
         vectors = open_segment(catalog.data(file.name), file.rows).vectors
-        queries.append(widen(vectors[:: max(1, file.rows // QUERIES)]))
+        queries.append(vectors[:: max(1, file.rows // QUERIES)].astype(np.float32))
     return np.unique(np.concatenate(queries), axis=0)
 
 

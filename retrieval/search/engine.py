@@ -10,8 +10,6 @@ from retrieval.search.compressed import FIRST_HITS
 from retrieval.search.scan import Ranking
 from retrieval.search.segments import SegmentSearcher
 
-MOST_ROWS_HELD = 250_000
-"""Of rows outside a compressed index, how many may be kept in memory as float32."""
 TIER_GROWTH = 8
 
 
@@ -26,7 +24,6 @@ class VectorSet:
     def __init__(self, segments: Sequence[SegmentSearcher], deleted: np.ndarray) -> None:
         self.segments = segments
         self.live = Selection([segment.allow(deleted, invert=True) for segment in segments])
-        self._hold = sum(len(segment.ids) for segment in segments if not segment.file.faiss) <= MOST_ROWS_HELD
 
     def allow(self, ids: np.ndarray, expression: str = "") -> Selection:
         return Selection([segment.allow(ids) for segment in self.segments], expression)
@@ -49,10 +46,7 @@ class VectorSet:
         return [self._deepening(*first, selection) for first in zip(queries, *firsts, strict=True)]
 
     def best(self, queries: np.ndarray, count: int, selection: Selection) -> Ranking:
-        parts = [
-            segment.best(queries, count, own, self._hold)
-            for segment, own in zip(self.segments, selection.parts, strict=True)
-        ]
+        parts = [segment.best(queries, count, own) for segment, own in zip(self.segments, selection.parts, strict=True)]
         return parts[0] if len(parts) == 1 else Ranking.best_of(parts, count)
 
     def _deepening(

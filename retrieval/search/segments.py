@@ -9,7 +9,6 @@ import numpy as np
 
 from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
-from retrieval.search.flat import FlatIndex
 from retrieval.search.index_file import DamagedIndex
 from retrieval.search.scan import Ranking, best_rows
 from retrieval.store.catalog import SegmentFile
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     pass
 
 FEW_ROWS = 4096
-"""A filter that leaves no more than this is searched exactly."""
+"""So few are scanned on the CPU before an index or a card could answer. So is a fiftieth of a large segment."""
 LISTS_ON_A_CARD_FROM = 500_000
 """With fewer rows, a card scans them all as quickly."""
 
@@ -44,20 +43,20 @@ class SegmentSearcher:
         mask[np.searchsorted(self.ids, ids)] = not invert
         return Allowed(total, mask)
 
-    def best(self, queries: np.ndarray, count: int, allowed: Allowed, hold: bool) -> Ranking:
-        """[queries, count], or narrower if fewer rows are allowed. `hold` lets a small segment stay in memory."""
-        count, few = min(count, allowed.total), allowed.mask is not None and allowed.total <= FEW_ROWS
+    def best(self, queries: np.ndarray, count: int, allowed: Allowed) -> Ranking:
+        """[queries, count], or narrower if fewer rows are allowed."""
+        count, on_card = min(count, allowed.total), self._device == "cuda" and allowed.total * len(queries) > FEW_ROWS
         try:
-            found = self._on_card(queries, count, allowed) if self._device == "cuda" and not few else None
+            found = self._on_card(queries, count, allowed) if on_card else None
             if found is None:
-                index = None if few else self._compressed() or (self._flat() if hold and not self.file.faiss else None)
+                index = self._compressed() if allowed.total > max(FEW_ROWS, len(self.ids) // 50) else None
                 lists = index.candidates(queries, count, allowed) if index else [None] * len(queries)
                 found = best_rows(self.vectors, queries, count, [allowed.rows if one is None else one for one in lists])
         except DamagedIndex:
             advice = "so searches are exact and slower. `skyseek index` rebuilds it"
             log.warning("%s is missing or damaged, %s.", self.file.faiss and self._data / self.file.faiss.name, advice)
             self.indexes["compressed"] = None
-            return self.best(queries, count, allowed, hold)
+            return self.best(queries, count, allowed)
         return Ranking(self.ids[found[0]], found[1])
 
     def _on_card(self, queries: np.ndarray, count: int, allowed: Allowed) -> tuple[np.ndarray, np.ndarray] | None:
@@ -75,9 +74,6 @@ class SegmentSearcher:
         if not (record := self.file.faiss):
             return None
         return self._once("compressed", lambda: CompressedIndex.open(self._data / record.name, record))
-
-    def _flat(self) -> FlatIndex:
-        return self._once("flat", lambda: FlatIndex(self.vectors))
 
     def _once(self, name: str, make: Callable[[], Index]) -> Index:
         with self._lock:

@@ -83,7 +83,7 @@ def test_single_queries_on_a_large_set_go_to_a_faiss_gpu_index(data, monkeypatch
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("when", ["loading", "searching"])
-def test_a_full_card_hands_the_search_to_the_cpu(data, when):
+def test_a_full_card_hands_the_search_to_the_cpu(data, when, caplog):
     vectors, queries = open_set(data, device="cuda"), np.tile(data[2], (20, 1))
     if when == "searching":
         found(vectors, queries[:1], 10)
@@ -93,7 +93,7 @@ def test_a_full_card_hands_the_search_to_the_cpu(data, when):
         assert found(vectors, queries, 10)[3] == brute_force(data, queries[3], 10)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert "flat" in vectors.segments[0].indexes
+    assert ("no room" in caplog.text) == (when == "loading")
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["all", "half"])
