@@ -7,17 +7,16 @@ import http.client
 import json
 import logging
 import shutil
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import numpy as np
 
-from benchmarks.measure import SKYSEEK, row, skyseek
+from benchmarks.measure import row, serving, skyseek
 from indexer.datasets.dataset import Dataset
 from retrieval import Collection, Query
 
@@ -58,16 +57,15 @@ def main(path, captioned, seconds=300):
     skyseek("index", folder, "-o", path)
     before = expected(collection, sorted({text for own in dataset.captioned().values() for text in own})[::3])
     texts, added = list(before), folder / "train" / "added-under-load"
-    with subprocess.Popen([SKYSEEK, "serve", path, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+    with serving(path) as (port, pid):
         try:
-            port = urlsplit(server.stdout.readline().split()[-1]).port
             alone = [1000 * (end - start) for _, start, end, _ in ask(port, texts, 5)]
             with ThreadPoolExecutor(CLIENTS) as pool:
                 clients = [pool.submit(ask, port, texts[client::CLIENTS], seconds) for client in range(CLIENTS)]
                 begun, memory = time.monotonic(), []
                 for tenth in range(1, 11):
                     time.sleep(max(0, begun + tenth * seconds / 10 - time.monotonic()))
-                    memory.append(private_megabytes(server.pid))
+                    memory.append(private_megabytes(pid))
                     if tenth == 5:
                         added.mkdir()
                         for name in dataset.paths()[::20]:
@@ -77,7 +75,6 @@ def main(path, captioned, seconds=300):
                         update_ended = time.monotonic()
                 log = [entry for client in clients for entry in client.result()]
         finally:
-            server.kill()
             shutil.rmtree(added, ignore_errors=True)
     after = expected(collection, texts)
 

@@ -5,8 +5,10 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 SKYSEEK = Path(sys.executable).with_name("skyseek")
 
@@ -31,6 +33,16 @@ def run(*command: object, times: int = 1) -> Run:
 
 def skyseek(*arguments: object, times: int = 1) -> Run:
     return run(SKYSEEK, "-q", *arguments, times=times)
+
+
+@contextmanager
+def serving(collection):
+    """The port and process id of a server on loopback."""
+    with subprocess.Popen([SKYSEEK, "serve", collection, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield urlsplit(server.stdout.readline().split()[-1]).port, server.pid
+        finally:
+            server.kill()
 
 
 def median_ms(work, inputs):

@@ -1,66 +1,108 @@
-"""Search beside FAISS's flat index, with its recall, and a cold command beside importing torch.
+"""Search on the CPU beside other engines, on a collection from `benchmarks.vectors`, with a plot.
 
-python -m benchmarks.search COLLECTION CAPTIONED_FOLDER
+python -m benchmarks.search WORK ROWS PLOT.svg usearch=PYTHON lancedb=PYTHON autofaiss=PYTHON
+
+Each PYTHON is that of a virtual environment with the peer and h5py. A peer's index is built once, and kept in WORK.
 """
 
-import random
-import statistics
+import json
+import subprocess
 import sys
 import time
-from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.measure import row, run, skyseek
+import faiss
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.measure import row
+from benchmarks.plot import write_plot
+from indexer.building.compression import compress
+from retrieval import Collection, Filter
+from retrieval.search.scan import best_rows
+
+ENOUGH = 0.95
+LAZIER = ((8, 4), (4, 4), (4, 2), (2, 2), (1, 1))
+"""By how much to divide the tuned probes and short list, for the plot."""
 
 
-def median_ms(work, inputs):
-    times = []
-    for one in inputs:
-        start = time.perf_counter()
-        work(one)
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times)
+class Point(NamedTuple):
+    setting: str
+    ms: float
+    recall: float
+    megabytes: float
 
 
-def warm(path, folder):
-    import faiss
-    import numpy as np
+class Judge:
+    """Recall@10, by exact scores, so that a tie counts as found."""
 
-    from indexer.datasets.dataset import Dataset
-    from retrieval import Collection
-    from retrieval.terminal import log
+    def __init__(self, vectors, queries, rows=None):
+        self.vectors, self.queries = vectors, queries[: peers.QUERIES]
+        self.tenth = best_rows(vectors, self.queries, 10, [rows] * len(self.queries))[1][:, -1] - 1e-5
 
-    log.setLevel("ERROR")
-    captions = sorted({text for texts in Dataset.read(folder).captioned("test").values() for text in texts})
-    texts = random.Random(0).sample(captions, 200)
+    def point(self, setting, ms, ids, megabytes):
+        found = zip(ids, self.queries, self.tenth, strict=True)
+        recall = np.mean([(self.vectors[own].astype(float) @ query >= bar).sum() / 10 for own, query, bar in found])
+        return Point(setting, ms, float(recall), megabytes)
+
+
+def run_peer(name, python, segment, work, judge):
+    def call(action):
+        return subprocess.check_output([python, peers.__file__, name, action, segment, work])
+
+    if not (seconds := work / f"{name.partition('-')[0]}.seconds").exists():
+        call("build")
+    return [judge.point(**run) for run in json.loads(call("search"))], float(seconds.read_text())
+
+
+def report(name, points, build_seconds, ours):
+    best = min(points, key=lambda point: (point.recall < ENOUGH, point.ms if point.recall >= ENOUGH else -point.recall))
+    row(name, best.setting, best.ms, f"{best.recall:.3f}", best.megabytes, build_seconds, f"{best.ms / ours.ms:.1f}x")
+
+
+def main(work, rows, plot, *pythons):
+    work, pythons = Path(work), dict(python.split("=") for python in pythons)
+    queries, path = np.load(work / "queries.npy"), work / f"{rows}.sky"
     with Collection.open(path, "cpu") as collection, collection.reading() as reader:
         images = reader.snapshot.sets["images"]
-        queries = reader.models.scenes(reader.snapshot).embed_texts(texts)
+        [segment] = images.segments
+        file, judge = path / "data" / segment.file.name, Judge(segment.vectors, queries)
+
+        def own_point(setting, selection, judge):
+            run = peers.timed(lambda query: ten_rows(images.ranked(query[None], selection)[0]), queries)
+            return judge.point(setting, **run, megabytes=peers.private_megabytes())
+
+        def ten_rows(stream):
+            return [next(stream)[0] - segment.ids[0] for _ in range(10)]
+
+        ours = own_point("default", images.live, judge)
+        start = time.perf_counter()
+        hundredth, _ = reader.snapshot.allowed(reader.catalog, "images", Filter(path="0"))
+        first_use = 1000 * (time.perf_counter() - start)
+        filtered_judge = Judge(segment.vectors, queries, hundredth.parts[0].rows)
+        filtered = own_point(f"after {first_use:.1f} ms for its first use", hundredth, filtered_judge)
+        index, record, curves = segment.indexes["compressed"], segment.file.faiss, {"skyseek": []}
+        for fewer, shorter in LAZIER:
+            index.nprobe, index.shortlist = max(1, record.nprobe // fewer), max(48, record.shortlist // shorter)
+            curves["skyseek"].append(own_point("", images.live, judge))
+        start = time.perf_counter()
+        compress(segment.vectors, queries[-128:])
+        row(f"{int(rows):,} vectors", "setting", "ms", "recall@10", "private MB", "seconds to build", "skyseek is")
+        report("skyseek", [ours], time.perf_counter() - start, ours)
+        for name, python in pythons.items():
+            curves[name], seconds = run_peer(name, python, file, work, judge)
+            report(name, curves[name], seconds, ours)
         flat = faiss.IndexFlatIP(queries.shape[1])
-        for segment in images.segments:
-            flat.add(segment.vectors.astype(np.float32))
-
-        def ours(query):
-            return [score for _, score in islice(images.ranked(query[None], images.live)[0], 10)]
-
-        tenth = flat.search(queries, 10)[0][:, -1:] - 1e-5
-        recall = np.mean(np.array([ours(query) for query in queries]) >= tenth)
-        peer, engine = median_ms(lambda query: flat.search(query[None], 10), queries), median_ms(ours, queries)
-        row(f"{flat.ntotal:,} vectors", "ms", "recall@10", "skyseek is")
-        row("IndexFlatIP", peer, 1.0, "")
-        row("skyseek's engine", engine, f"{recall:.3f}", f"{peer / engine:.0f}x")
-        row("Collection.search, text to hits", median_ms(collection.search, texts), "", "")
+        flat.add(segment.vectors.astype(np.float32))
+        run = peers.timed(lambda query: flat.search(query[None], 10)[1][0], queries)
+        curves["IndexFlatIP"] = [judge.point("", **run, megabytes=flat.ntotal * flat.code_size >> 20)]
+        report("IndexFlatIP", curves["IndexFlatIP"], "", ours)
+        report("skyseek, 1% filter", [filtered], "", filtered)
+        points, _ = run_peer("lancedb-filtered", pythons["lancedb"], file, work, filtered_judge)
+        report("lancedb, 1% filter", points, "", filtered)
+    write_plot(Path(plot), {name: [(point.ms, point.recall) for point in curve] for name, curve in curves.items()})
 
 
 if __name__ == "__main__":
-    cold, peer = (
-        skyseek("search", sys.argv[1], "boats in a harbor", times=3),
-        run(sys.executable, "-c", "import torch", times=3),
-    )
-    row(
-        "cold `skyseek search`, seconds",
-        cold.seconds,
-        "`import torch`",
-        peer.seconds,
-        f"{peer.seconds / cold.seconds:.1f}x",
-    )
-    warm(*sys.argv[1:])
+    main(*sys.argv[1:])
