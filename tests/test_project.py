@@ -12,6 +12,7 @@ import click
 import pytest
 
 from retrieval.cli import main
+from tests.reference import command_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -69,3 +70,8 @@ def test_the_readmes_examples_run(skyseek, sample, tmp_path, monkeypatch, capsys
         skyseek(*shlex.split(line, comments=True))
     exec(re.search(r"```python\n(.*?)```", readme, re.S)[1])
     assert "drawn_airport" in capsys.readouterr().out
+
+
+def test_the_command_reference_is_what_help_says():
+    reference = (ROOT / "docs/commands.md").read_text()
+    assert reference.endswith(command_reference()), "Run `python -m tests.reference` to bring it up to date."

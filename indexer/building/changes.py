@@ -4,11 +4,10 @@ from sqlite3 import Row
 
 from indexer.building.encoding import digest_of
 from indexer.building.options import BuildOptions
-from indexer.building.tiling import WHOLE, tile_sides
+from indexer.building.tiling import tile_sides
 from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import CollectionError
-from retrieval.imagery.video import is_video
 from retrieval.store.layout import TARGETS
 from retrieval.terminal import counted, log
 
@@ -72,7 +71,6 @@ def _same_content(writer: Writer, row: Row, dataset: Dataset) -> bool:
 
 
 def _tiling_differs(row: Row, dataset: Dataset, options: BuildOptions) -> bool:
-    """A caption describes a whole image, so gaining or losing one can change how it is cut."""
-    whole = row["path"] in dataset.captions.texts or is_video(row["path"])
-    sides = [WHOLE] if whole else tile_sides(options.tile, row["width"], row["height"], row["metres"])
+    path = row["path"]
+    sides = tile_sides(options.tile, path, path in dataset.captions.texts, row["width"], row["height"], row["metres"])
     return bool(row["tiling"] != str(sides))

@@ -39,7 +39,7 @@ def survey(root: Path, path: str, captioned: bool, options: BuildOptions) -> Sur
             width, height, place = picture.width, picture.height, picture.georeference
             metres = (place.metres_per_pixel(width / 2, height / 2) or 0.0) if place else None
             bounds = footprint.bounds if (footprint := picture.footprint()) else None
-            sides = [WHOLE] if captioned else tile_sides(options.tile, width, height, metres)
+            sides = tile_sides(options.tile, path, captioned, width, height, metres)
             views = count_tiles(width, height, sides)
             parts = 1 if isinstance(picture, Photo) else math.ceil(views / TILES_A_PART)
             acquired = picture.acquired.isoformat() if picture.acquired else None

@@ -9,6 +9,7 @@ import numpy as np
 from retrieval.errors import DatasetError
 from retrieval.imagery.picture import Box
 from retrieval.imagery.tiles import cover, starts
+from retrieval.imagery.video import is_video
 
 DEFAULT_SIDE = 256
 SMALLEST_SIDE = 16
@@ -35,11 +36,14 @@ def parse_tile(given: str | int | Sequence[str | int]) -> list[str]:
     return sorted(sizes)
 
 
-def tile_sides(sizes: Sequence[str], width: int, height: int, metres: float | None) -> list[int]:
+def tile_sides(
+    sizes: Sequence[str], path: str, captioned: bool, width: int, height: int, metres: float | None
+) -> list[int]:
     """The side in pixels at each scale, where WHOLE leaves the image uncut. `metres` is None without a georeference."""
     longest, shortest = max(width, height), min(width, height)
     is_camera_frame = longest <= 4096 and 1.75 < longest / shortest < 1.91  # 16:9 to cinema 4K.
-    if metres is None and (longest <= LARGEST_WHOLE or is_camera_frame):
+    is_photo = metres is None and (longest <= LARGEST_WHOLE or is_camera_frame)
+    if is_photo or is_video(path) or captioned:  # A caption describes a whole image.
         return [WHOLE]
     sides = (_in_pixels(size, metres) for size in sizes)
     return sorted({side if longest > 2 * side else WHOLE for side in sides})

@@ -42,7 +42,10 @@ from retrieval.terminal import log
 @click.option("--force", is_flag=True, help="Replace MODEL if it exists.")
 @device_option
 def train(folders: tuple[Path, ...], output: Path, **options: Any) -> None:
-    """Train a model on captioned folders. Run it again to resume."""
+    """Train a model on folders with captions or boxes.
+
+    After a kill, the same command resumes.
+    """
     import indexer
 
     score = indexer.train(folders, output, **options)

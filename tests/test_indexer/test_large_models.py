@@ -12,9 +12,12 @@ from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from indexer import build, evaluate, train
+from indexer.fingerprints import among, perceptual_hashes, seen_by
+from indexer.training.scene.adapting import TowerTask
 from retrieval import Collection, SkyseekError
 from retrieval.imagery.opening import open_picture
-from retrieval.models.loading import find_model, load_scene_model
+from retrieval.models.archive import Archive
+from retrieval.models.loading import find_model, load_scene_model, load_towers
 from retrieval.models.protocol import unit
 from tests.making import save, scene, write_captions
 
@@ -63,11 +66,8 @@ def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
     assert model.embed_texts(["a harbor", "a forest of trees"])[0] @ unit(expected.text_embeds.numpy())[0] > 0.999
 
 
-def test_adapters_learn_teach_and_index(tmp_path, folder, sky):
-    base, kinds = save_tiny("CLIP", tmp_path / "model"), ("harbor", "forest")
-    write_captions(
-        folder, {save(folder / f"{kind}{n}.jpg", n, kind).name: [f"a {kind}"] for kind in kinds for n in range(20)}
-    )
+def test_adapters_learn_teach_and_index(tmp_path, pairs, sky):
+    base, kinds, folder = save_tiny("CLIP", tmp_path / "model"), ("harbor", "forest"), pairs
     train(folder, adapted := tmp_path / "adapted", start=str(base))
     build(folder, sky, model=adapted)
     with Collection.open(sky) as collection:
@@ -80,6 +80,63 @@ def test_adapters_learn_teach_and_index(tmp_path, folder, sky):
     save_tiny("Siglip", base)
     with Collection.open(sky) as collection, pytest.raises(SkyseekError, match="has changed"):
         collection.search("a harbor")
+
+
+@pytest.fixture
+def pairs(folder):
+    kinds = ("harbor", "forest")
+    write_captions(
+        folder, {save(folder / f"{kind}{n}.jpg", n, kind).name: [f"a {kind}"] for kind in kinds for n in range(20)}
+    )
+    return folder
+
+
+def test_lora_changes_the_towers_and_the_saved_model_is_the_one_that_was_trained(tmp_path, pairs, monkeypatch):
+    base, trained, validate = save_tiny("Siglip", tmp_path / "model"), [], TowerTask.validate
+
+    def noting(task):
+        trained.append(task.towers.embed_texts(["a harbor", "trees"]))
+        validate(task)
+        return len(trained)
+
+    monkeypatch.setattr(TowerTask, "validate", noting)
+    train(pairs, tmp_path / "tuned", start=str(base), lora=4, epochs=4, rate=0.01, device="cpu")
+    plain, tuned = (load_towers(find_model(model, "scene"), "cpu") for model in (base, tmp_path / "tuned"))
+    assert (tuned.embed_texts(["a harbor", "trees"]) * trained[-1]).sum(1).min() > 0.999
+    assert (plain.embed_texts(["a harbor", "trees"]) * trained[-1]).sum(1).min() < 0.99
+    assert {name.split(".")[0] for name in Archive.open(tmp_path / "tuned").about["updated"]} == {
+        "text_model",
+        "vision_model",
+    }
+
+
+def test_a_teacher_teaches_words_and_pictures_that_no_caption_has(tmp_path, pairs):
+    teacher, more = save_tiny("CLIP", tmp_path / "model"), tmp_path / "more"
+    save(more / "a.png", 50, "airport", 300)
+    save(more / "b.png", 51, "airport", 300)
+    (more / "test.txt").write_text("b")
+    (tmp_path / "words.txt").write_text("Trees,\r\nof")
+    options = {"pretrained": False, "epochs": 12, "image_size": 64, "batch_size": 8, "rate": 3e-3}
+    train(pairs, tmp_path / "m", teacher=str(teacher), imagery=[more], words=tmp_path / "words.txt", **options)
+    source, texts = find_model(tmp_path / "m", "scene"), ["trees", "forest", "harbor", "forest trees", "harbor trees"]
+    assert among(perceptual_hashes([more / "a.png", more / "b.png"]), seen_by(source)).tolist() == [True, False]
+    taught = load_scene_model(find_model(teacher, "scene")).embed_texts([*texts, "a harbor", "a forest"])
+    taught, learnt = unit(taught[:-2] - taught[-2:].mean(0)), load_scene_model(source).embed_texts(texts)
+    pairings = np.triu_indices(len(texts), 1)
+    assert np.corrcoef((taught @ taught.T)[pairings], (learnt @ learnt.T)[pairings])[0, 1] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lora": 4}, "Name one with --from"),
+        ({"words": "a.txt"}, "need a --teacher"),
+        ({"teacher": "bundled"}, "teach"),
+    ],
+)
+def test_options_that_need_a_large_model_say_so(tmp_path, pairs, options, message):
+    with pytest.raises(SkyseekError, match=message):
+        train(pairs, tmp_path / "m", **options)
 
 
 def test_an_open_clip_checkpoint_agrees_with_the_library_and_runs_no_pickle(tmp_path):

@@ -10,15 +10,19 @@ import torch
 from PIL import Image
 from pycocotools.coco import COCO
 from rasterio.transform import from_origin
+from scipy import ndimage
 from torchvision.ops import box_iou
 
 from indexer import annotate, build, train
 from indexer.datasets.boxes.discovery import find_boxes
 from indexer.datasets.walk import walk
 from indexer.sample import draw_scene, write_sample
+from indexer.training.loop import Step
 from indexer.training.region import recipes
 from indexer.training.region.colours import COLOUR_WORDS, name_colour
-from indexer.training.region.crops import Annotated, random_crop
+from indexer.training.region.crops import Annotated
+from indexer.training.region.examples import with_old_classes
+from indexer.training.region.mosaics import MosaicMaker
 from retrieval import Collection, SkyseekError
 from retrieval.models.archive import Archive
 from retrieval.models.loading import find_model, load_region_model
@@ -197,13 +201,27 @@ def test_eval_scores_a_model_perfect_on_its_own_labels_and_nil_on_shifted_ones(s
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_training_crops_keep_boxes_on_their_objects(tmp_path, seed):
+def test_training_mosaics_keep_boxes_on_their_objects(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr("indexer.training.region.crops.OCCLUDED_SHARE", 0)
+    monkeypatch.setattr("indexer.training.region.mosaics.ANYWHERE_SHARE", 0)
     (image := Image.new("RGB", (400, 300))).paste("white", (250, 40, 310, 70))
     image.save(tmp_path / "a.png")
     example = Annotated(tmp_path / "a.png", np.array([[250, 40, 310, 70.0]]), np.array([0]), np.empty((0, 4)), seed % 2)
-    crop = random_crop(example, 0, 256, np.random.default_rng(seed))
-    rows, columns = np.nonzero(crop.pixels.mean(2) > 0.8 * crop.pixels.max())
-    assert overlaps(crop.boxes, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]).item() > 0.7
+    mosaics = MosaicMaker([example], recipes.RECIPES["long"])(Step(torch.arange(2), seed))
+    for pixels, boxes in zip(mosaics.pixels.numpy(), mosaics.boxes, strict=True):
+        patches = ndimage.find_objects(ndimage.label(pixels.mean(2) > 150)[0])
+        white = [(across.start, down.start, across.stop, down.stop) for down, across in patches]
+        assert len(boxes) == 9
+        assert overlaps(boxes, white).amax(1).median() > 0.8
+
+
+def test_old_classes_that_a_folder_leaves_unlabelled_are_not_taught_as_background(tmp_path):
+    AIRPORT.image.save(tmp_path / "a.png")
+    old = load_region_model(find_model(None, "region"))
+    glider = Annotated(tmp_path / "a.png", np.array(PLANES[:1], np.float32), np.array([99]), np.empty((0, 4)), True)
+    [example] = with_old_classes([glider], old)
+    planes = example.boxes[example.classes == list(old.classes).index("airplane")]
+    assert overlaps(planes, PLANES).argmax(1).sort().values.tolist() == list(range(1, len(PLANES)))
 
 
 @pytest.mark.parametrize("colour", COLOUR_WORDS)

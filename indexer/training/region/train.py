@@ -15,16 +15,15 @@ from indexer.datasets.classes import read_classes
 from indexer.datasets.walk import walk
 from indexer.evaluation.detection import average_precision, run_trials
 from indexer.parallel import in_processes, spare_processes
-from indexer.training.examples import cut_train_and_val, digest, readable
+from indexer.training.examples import digest
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
-from indexer.training.region.crops import Annotated
+from indexer.training.region.examples import annotated_examples, with_old_classes
 from indexer.training.region.mosaics import MosaicMaker
 from indexer.training.region.recipes import RECIPES
 from indexer.training.region.task import RegionTask
 from indexer.training.region.wordings import ObjectClass, Wordings
 from retrieval.errors import DatasetError, ModelError
-from retrieval.imagery.opening import open_picture
 from retrieval.models.archive import Archive, pack, write_archive
 from retrieval.models.device import choose_device
 from retrieval.models.loading import ModelSource
@@ -36,7 +35,6 @@ from retrieval.models.resnet import load_imagenet
 from retrieval.terminal import counted, log
 
 ABLATIONS = {"tdfc": "tdfc", "ffc": "ffc", "deformable": "deformable", "filter-pool": "filter_pool"}
-OVERHEAD_LAYOUTS = ("DOTA", "NWPU VHR-10")
 
 
 def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
@@ -47,7 +45,9 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
     device, recipe = choose_device(options.device), RECIPES[options.recipe]
     sets = {folder: find_boxes(walk(folder)) for folder in folders}
     classes = _classes(list(sets.values()), options, start)
-    examples, vals = _examples(sets, classes)
+    examples, vals = annotated_examples(sets, [kind.name for kind in classes])
+    if start:
+        examples = with_old_classes(examples, RegionModel.open(start, device))
     config = _config(RegionConfig(**start.about["config"]) if start else recipe.config, options)
     backbone = TextBackbone(config)
     config = replace(config, text_width=backbone.width)
@@ -73,14 +73,8 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
 
     task = RegionTask(network, recipe, len(examples), Wordings(classes, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
-    settings = digest(
-        recipe,
-        options.seed,
-        source and source.fingerprint,
-        options.pretrained,
-        classes,
-        [e.boxes.tolist() for e in examples],
-    )
+    origin, counts = source and source.fingerprint, [len(example.boxes) for example in examples]
+    settings = digest(recipe, options.seed, origin, options.pretrained, classes, counts)
     # On the CPU the network needs every core, and cropping is a small part of a step.
     processes = spare_processes() if device == "cuda" else 0
     batches = partial(in_processes, MosaicMaker(examples, recipe), processes=processes)
@@ -117,22 +111,3 @@ def _classes(sets: Sequence[BoxSet], options: TrainingOptions, start: Archive | 
     if absent := [name for name in wanted if name not in annotated and name not in old]:
         raise DatasetError(f"No box is labelled {absent[0]!r}. The labels are {', '.join(annotated)}.")
     return [ObjectClass.named(name, wanted.get(name) or old.get(name)) for name in {**old, **wanted}]
-
-
-def _examples(sets: dict[Path, BoxSet], classes: list[ObjectClass]) -> tuple[list[Annotated], list[dict[Path, Boxes]]]:
-    names, examples, vals = [kind.name for kind in classes], [], []
-    for root, found in sets.items():
-        overhead = found.layout in OVERHEAD_LAYOUTS or any(ObjectClass.named(name).overhead for name in found.classes)
-        train, val = cut_train_and_val(
-            root, readable(root, {path: boxes.split for path, boxes in found.images.items()})
-        )
-        vals.append({root / path: found.images[path].only(names) for path in val})
-        for path in train:
-            boxes = found.images[path].only(names)
-            with open_picture(root / path) as picture:
-                corners = boxes.in_pixels(picture.width, picture.height)
-            kinds = np.array([names.index(label) for label in boxes.labels], np.int64)
-            examples.append(Annotated(root / path, corners, kinds, np.reshape(boxes.ignored, (-1, 4)), overhead))
-    if not any(len(example.boxes) for example in examples):
-        raise DatasetError("The training images hold no object of the chosen classes.")
-    return examples, vals

@@ -84,7 +84,8 @@ class Adapters(nn.Module):
     @torch.no_grad()
     def merge_updates(self, towers: nn.Module) -> None:
         for name, update in zip(self.updated, self.updates, strict=True):
-            towers.get_parameter(name).copy_(update(towers.get_parameter(name)))
+            weight = towers.get_parameter(name)
+            weight.copy_(update(weight.float()))
 
 
 class AdaptedModel:
