@@ -1,7 +1,9 @@
 """Spreading work over this machine's cores."""
 
+import ctypes
 import os
 import shutil
+import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 SHARED_BYTES_A_PROCESS = 128 * 2**20
+PR_SET_PDEATHSIG = 1
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -50,4 +53,10 @@ def in_processes(work: Callable[[Job], Result], jobs: Sequence[Job], processes: 
         return work(jobs[place])
 
     places: Any = range(len(jobs))
-    return iter(DataLoader(places, None, collate_fn=run, num_workers=processes, multiprocessing_context="fork"))
+    forking: dict[str, Any] = {"multiprocessing_context": "fork", "worker_init_fn": _die_with_parent}
+    return iter(DataLoader(places, None, collate_fn=run, num_workers=processes, **forking))
+
+
+def _die_with_parent(_: int) -> None:
+    """After a kill, a worker would wait for ever on a full pipe, and keep the collection's lock."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,6 +1,7 @@
 """torchvision's ResNets as trunks that take raw pixels."""
 
 from collections import OrderedDict
+from itertools import pairwise
 
 import torch
 from safetensors.torch import load_file
@@ -19,6 +20,15 @@ def resnet_trunk(name: str) -> nn.Sequential:
 def load_imagenet(trunk: nn.Module, name: str) -> None:
     weights = load_file(download(f"timm/{name}.tv_in1k", ["model.safetensors"]) / "model.safetensors")
     trunk.load_state_dict({key: value for key, value in weights.items() if not key.startswith("fc.")})
+
+
+def fold_batch_norms(network: nn.Module) -> None:
+    """For inference: each batch norm goes into the convolution before it, which saves a pass over its map."""
+    for module in list(network.modules()):
+        for (name, convolution), (next_name, norm) in pairwise(list(module.named_children())):
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(module, name, nn.utils.fuse_conv_bn_eval(convolution, norm))
+                setattr(module, next_name, nn.Identity())
 
 
 class Standardise(nn.Module):

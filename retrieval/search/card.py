@@ -20,8 +20,8 @@ LARGEST_GROUP = 1024
 MOST_SCORES, MOST_SETTLED = 2**30, 2**18
 """These bound the scan's working memory, to about 2 GB each."""
 BLOCK = 2**17
-DEEPEST = 2048
-"""FAISS's limit on k and nprobe on a card."""
+LONGEST_LIST, MOST_PROBES = 512, 1024
+"""FAISS documents 2,048 for both. But for a longer list its 8-bit kernel outgrows shared memory, and aborts."""
 GENEROSITY = 2
 """Lists are cheap to read on a card, so it reads more than were tuned for, and finds more."""
 
@@ -91,7 +91,7 @@ class CardLists:
 
     def __init__(self, compressed: CompressedIndex, scan: CardScan) -> None:
         self._projection, lists = compressed.projection, compressed.lists
-        self._shortlist = min(DEEPEST, GENEROSITY * compressed.shortlist)
+        self._shortlist = min(LONGEST_LIST, GENEROSITY * compressed.shortlist)
         projection = torch.tensor(self._projection, device=scan.vectors.device)
 
         def projected(vectors: Tensor) -> np.ndarray:
@@ -106,7 +106,7 @@ class CardLists:
             self.index.reserveMemory(scan.rows)
             for block in scan.vectors[: scan.rows].split(4 * BLOCK):
                 self.index.add(projected(block))
-            self.index.nprobe = min(DEEPEST, lists.nlist, GENEROSITY * compressed.nprobe)
+            self.index.nprobe = min(MOST_PROBES, lists.nlist, GENEROSITY * compressed.nprobe)
 
     @classmethod
     def open(cls, compressed: CompressedIndex, scan: CardScan) -> "CardLists | None":

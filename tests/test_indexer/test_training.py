@@ -32,9 +32,7 @@ def own(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tuned(own, tmp_path_factory):
-    train(
-        own, path := tmp_path_factory.mktemp("models") / "tuned", start="bundled", **QUICK | {"epochs": 4, "rate": 3e-3}
-    )
+    train(own, path := tmp_path_factory.mktemp("models") / "tuned", start="bundled", image_size=64)
     return path
 
 

@@ -116,6 +116,9 @@ def _occlude(image: Image.Image, boxes: np.ndarray, random: np.random.Generator)
 
 
 def _degrade(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    if random.random() < 0.4:  # Other cameras, and stretched satellite scenes, have black shadows and burnt highlights.
+        tones = np.linspace(0, random.uniform(1, 1.5), 256) ** random.uniform(1, 2.6)
+        image = image.point((255 * tones.clip(0, 1)).round().astype(int).tolist() * 3)
     image = ImageEnhance.Brightness(image).enhance(random.uniform(0.75, 1.25))
     image = ImageEnhance.Contrast(image).enhance(random.uniform(0.7, 1.3))
     if random.random() < 0.25:

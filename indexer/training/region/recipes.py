@@ -25,9 +25,9 @@ RECIPES = {
     ),
     "long": Recipe(
         RegionConfig(),
-        Schedule(epochs=12, batch_size=4, rate=1e-3, trunk_rate=2e-4, weight_decay=0.1, warm_up=0.03),
+        Schedule(epochs=8, batch_size=2, rate=1e-3, trunk_rate=4e-4, weight_decay=0.1, warm_up=0.03),
         crop_size=320,
-        crops_an_image=16,
+        crops_an_image=14,
         crops_across=3,
     ),
     "paper": Recipe(

@@ -27,7 +27,8 @@ from retrieval.models.loading import ModelSource, load_towers
 from retrieval.models.scene.vocabulary import split_words
 
 ADAPTER_SCHEDULE = Schedule(epochs=8, batch_size=256, rate=1e-3, trunk_rate=0, weight_decay=0.1)
-TOWER_SCHEDULE = Schedule(epochs=8, batch_size=128, rate=3e-4, trunk_rate=6e-4, weight_decay=0.1)
+TOWER_SCHEDULE = Schedule(epochs=10, batch_size=160, rate=3e-4, trunk_rate=1e-3, weight_decay=0.1)
+TOWER_TEMPERATURE = 0.05
 TOWER_CAPTIONS = 3
 """Of each image's captions, how many go through the text tower in a step."""
 CENTRING_SAMPLE = 512
@@ -80,7 +81,7 @@ class TowerTask:
         views = jitter(turn_and_crop(pixels_at(self._pixels, examples, self.device), self.towers.side))
         images = self.adapters.image(self.towers.encode_images(views))
         texts = self.adapters.text(self.towers.encode_texts([self.pairs.texts[at] for at in matches.captions.tolist()]))
-        return contrastive_loss(images @ texts.T, matches)
+        return contrastive_loss(images @ texts.T, matches, TOWER_TEMPERATURE)
 
     def validate(self) -> float:
         model = AdaptedModel(self.towers, self.adapters)

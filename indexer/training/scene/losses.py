@@ -14,9 +14,9 @@ def imitation_loss(vectors: Tensor, targets: Tensor) -> Tensor:
     return TEACHER_WEIGHT * (1 - (vectors * targets).sum(1)).mean()
 
 
-def contrastive_loss(cosines: Tensor, matches: Matches) -> Tensor:
+def contrastive_loss(cosines: Tensor, matches: Matches, temperature: float = TEMPERATURE) -> Tensor:
     """Symmetric InfoNCE. A caption that several images share is a positive for each of them."""
-    logits, counts = (cosines / TEMPERATURE).masked_fill(~matches.rivals, -1e4), matches.counts
+    logits, counts = (cosines / temperature).masked_fill(~matches.rivals, -1e4), matches.counts
     to_text = functional.cross_entropy(logits, counts / counts.sum(1, keepdim=True))
     to_image = -(logits.log_softmax(0) * counts).sum() / counts.sum()
     return (to_text + to_image) / 2

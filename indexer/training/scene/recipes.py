@@ -27,11 +27,11 @@ RECIPES = {
     "default": Recipe(SceneConfig(), Schedule(epochs=8, batch_size=128, rate=9e-4, trunk_rate=3e-4, weight_decay=0.05)),
     "long": Recipe(
         SceneConfig(),
-        Schedule(epochs=20, batch_size=256, rate=2e-3, trunk_rate=1e-3, weight_decay=0.05),
+        Schedule(epochs=16, batch_size=256, rate=2e-3, trunk_rate=1e-3, weight_decay=0.05),
         passes=5,
-        views_a_picture=16,
-        phrases_a_word=8,
-        caption_weight=0.5,
+        views_a_picture=12,
+        phrases_a_word=6,
+        caption_weight=0.4,
     ),
     "paper": Recipe(
         SceneConfig(image_size=224, colour_cell=1, drop_stop_words=True),

@@ -13,6 +13,7 @@ from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.network import RegionNetwork, Regions
 from retrieval.models.region.text import TextBackbone
 from retrieval.models.region.windows import as_batch, find_regions, merge, zoomed, zooms
+from retrieval.models.resnet import fold_batch_norms
 
 LEAST_CONFIDENCE = 0.3
 CONTEXT = 96
@@ -38,7 +39,8 @@ class RegionModel:
         config = RegionConfig(**archive.about["config"])
         network = RegionNetwork(config)
         archive.fill(network)
-        return cls(config, network.to(device).eval(), archive.about["classes"])
+        fold_batch_norms(network.eval())
+        return cls(config, network.to(device), archive.about["classes"])
 
     @cached_property
     def backbone(self) -> TextBackbone:

@@ -9,7 +9,7 @@ from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
-from torchvision.ops import MultiScaleRoIAlign, clip_boxes_to_image, nms
+from torchvision.ops import MultiScaleRoIAlign, box_iou, clip_boxes_to_image, nms
 
 from retrieval.models.device import fast_precision
 from retrieval.models.region.config import RegionConfig
@@ -19,7 +19,7 @@ from retrieval.models.region.text import TextEncoder
 ANCHOR_SIZES = ((20, 36), (56, 84), (128, 192), (280, 420))
 ANCHOR_SHAPES = (0.5, 1.0, 2.0)
 CUT = 7
-SAME_OBJECT_IOU = 0.5
+SAME_OBJECT_IOU, AGREEING_IOU = 0.5, 0.6
 
 BOX_CODER = BoxCoder(weights=(10, 10, 5, 5))
 
@@ -114,12 +114,19 @@ class RegionNetwork(nn.Module):
         likely = first.object_logits.sigmoid() >= least_confidence / 2
         boxes = BOX_CODER.decode_single(first.box_deltas[likely], proposals[0][likely])
         boxes = clip_boxes_to_image(boxes, _sizes(pixels)[0])
-        # Read again at the refined box, so that a vector is the one that this box gives as a query.
+        # Read again at the refined box, so that a vector is like the one that this box gives as a query.
         second = self.read(pixels, maps, [boxes])
         confidences = ((first.object_logits[likely] + second.object_logits) / 2).sigmoid()
         regions = Regions(boxes, confidences, second.vectors)
         regions = regions.take((confidences >= least_confidence) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1))
-        return regions.take(nms(regions.boxes, regions.confidences, SAME_OBJECT_IOU))
+        return _voted(regions)
+
+
+def _voted(regions: Regions) -> Regions:
+    """Each object once: its surest box, averaged with those that agree with it."""
+    kept = nms(regions.boxes, regions.confidences, SAME_OBJECT_IOU)
+    votes = functional.normalize((box_iou(regions.boxes[kept], regions.boxes) > AGREEING_IOU) * regions.confidences, 1)
+    return Regions(votes @ regions.boxes, regions.confidences[kept], functional.normalize(votes @ regions.vectors))
 
 
 def _sizes(pixels: Tensor) -> list[tuple[int, int]]:

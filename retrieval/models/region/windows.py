@@ -17,7 +17,7 @@ STRIDE = 32
 LARGEST_FRAME = 4096
 """Up to this, a picture with no georeference is a camera's frame."""
 FRAME_SIDE = 1280
-SMALL_FRAME, SMALL_FRAME_ZOOM = 640, 1.25
+SMALL_FRAME, SMALL_FRAME_ZOOM = 640, 1.5
 CAR_METRES_A_PIXEL = 0.15
 """The resolution at which a car from above is as large as in training."""
 COARSE = 0.4
