@@ -10,8 +10,7 @@ from pathlib import Path
 
 import s3fs
 
-from benchmarks.measure import row, skyseek
-from benchmarks.search import median_ms
+from benchmarks.measure import median_ms, row, skyseek
 from indexer.building.captions import DESCRIPTIONS
 from retrieval import Collection
 from tests.making import contents

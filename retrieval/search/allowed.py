@@ -20,4 +20,6 @@ class Allowed:
 
     @cached_property
     def selector(self) -> Any:
-        return None if self.mask is None else faiss.IDSelectorBitmap(np.packbits(self.mask, bitorder="little"))
+        if self.mask is None:
+            return None
+        return faiss.IDSelectorBitmap(np.packbits(self.mask, bitorder="little"))  # type: ignore[call-arg, arg-type]

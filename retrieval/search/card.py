@@ -102,11 +102,12 @@ class CardLists:
         )
         empty.train(projected(scan.vectors[: scan.rows : 1 + scan.rows // 16_384]))
         with _lock:
-            self.index: Any = faiss.index_cpu_to_gpu(_resources(), scan.vectors.device.index, empty)
-            self.index.reserveMemory(scan.rows)
+            index: Any = faiss.index_cpu_to_gpu(_resources(), scan.vectors.device.index, empty)
+            index.reserveMemory(scan.rows)
             for block in scan.vectors[: scan.rows].split(4 * BLOCK):
-                self.index.add(projected(block))
-            self.index.nprobe = min(MOST_PROBES, lists.nlist, GENEROSITY * compressed.nprobe)
+                index.add(projected(block))
+            index.nprobe = min(MOST_PROBES, lists.nlist, GENEROSITY * compressed.nprobe)
+        self.index = index
 
     @classmethod
     def open(cls, compressed: CompressedIndex, scan: CardScan) -> "CardLists | None":

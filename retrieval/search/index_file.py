@@ -44,7 +44,7 @@ class IndexFile:
 
     def read_lists(self, numbers: Iterable[int]) -> None:
         """A list must be read before a search probes it."""
-        lists = faiss.extract_index_ivf(self.index).invlists
+        lists: Any = faiss.extract_index_ivf(self.index).invlists
         with self._lock:
             for number in self.unread.keys() & numbers:
                 rows, ids, codes, end, crc = self.unread[number]
@@ -71,15 +71,15 @@ def _table(index: Any, data: np.ndarray) -> bytes:
 
     FAISS writes the lists last: for each, the ids and then the codes, both after their length.
     """
-    inverted = faiss.extract_index_ivf(index)
+    inverted: Any = faiss.extract_index_ivf(index)
     sizes = [inverted.invlists.list_size(number) for number in range(inverted.nlist)]
     index.reset()
     empty = faiss.serialize_index(index)
     place, lists = len(empty) - 16 * len(sizes), []
     for rows in sizes:
         ids, codes = place + 8, place + 16 + 8 * rows
-        if struct.unpack_from("<Q", data, place) != (rows,):
+        if struct.unpack_from("<Q", data.data, place) != (rows,):
             raise RuntimeError("This release of FAISS lays out its lists in an unknown way.")
-        place = codes + struct.unpack_from("<Q", data, codes - 8)[0]
+        place = codes + struct.unpack_from("<Q", data.data, codes - 8)[0]
         lists.append((rows, ids, codes, place, zlib.crc32(data[ids:place].data)))
     return save({"index": empty, "lists": np.array(lists, np.int64)})

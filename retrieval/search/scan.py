@@ -85,8 +85,8 @@ def _scanner(dimension: int, numbering: bool) -> Iterator[Any]:
     try:
         codec, scanner = idle.pop()
     except IndexError:
-        codec = faiss.ScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16)
-        scanner = codec.select_InvertedListScanner(faiss.METRIC_INNER_PRODUCT, None, numbering, None)
+        made: Any = faiss.ScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16)
+        codec, scanner = made, made.select_InvertedListScanner(faiss.METRIC_INNER_PRODUCT, None, numbering, None)
         scanner.set_list(0, 0)
     yield scanner
     idle.append((codec, scanner))

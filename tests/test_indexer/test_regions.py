@@ -139,7 +139,7 @@ def test_one_object_in_successive_frames_is_one_result(folder, sky):
     build(folder, sky, regions=True, every=0.5)
     with Collection.open(sky) as collection:
         assert sorted(hit.time for hit in collection.search("airport")) == [0, 0.5, 1, 1.5, 2, 2.5]
-        hits = collection.search("airplane", target="regions", label="airplane", min_confidence=0.5)
+        hits = collection.search("airplane", target="regions", label="airplane", min_confidence=0.7)
         assert len(collection.search(f"at least {len(PLANES)} airplanes")) == 6
         assert collection.search(like=hits[0].id)
     assert len(hits) == len(PLANES)

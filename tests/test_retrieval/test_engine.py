@@ -73,9 +73,10 @@ def test_the_cards_scan_equals_brute_force_through_ties(data, device, step):
 
 
 @pytest.mark.gpu
-def test_single_queries_on_a_large_set_go_to_a_faiss_gpu_index(data, monkeypatch):
+@pytest.mark.parametrize("shortlist", [96, 4096])
+def test_single_queries_on_a_large_set_go_to_a_faiss_gpu_index(data, monkeypatch, shortlist):
     monkeypatch.setattr(segments, "LISTS_ON_A_CARD_FROM", ROWS)
-    vectors = open_set(data, data[3], device="cuda")
+    vectors = open_set(data, replace(data[3], shortlist=shortlist), device="cuda")
     right = [np.isin(found(vectors, query[None], 10), brute_force(data, query, 10)) for query in data[2][:-1]]
     assert np.mean(right) >= 0.99
     assert "GpuIndexIVF" in type(vectors.segments[0].indexes["card lists"].index).__name__

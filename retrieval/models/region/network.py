@@ -20,6 +20,8 @@ ANCHOR_SIZES = ((20, 36), (56, 84), (128, 192), (280, 420))
 ANCHOR_SHAPES = (0.5, 1.0, 2.0)
 CUT = 7
 SAME_OBJECT_IOU, AGREEING_IOU = 0.5, 0.6
+VOTING_CONFIDENCE = 0.3
+"""It is fixed, so that an object has the same box whatever confidence is asked for."""
 
 BOX_CODER = BoxCoder(weights=(10, 10, 5, 5))
 
@@ -108,24 +110,28 @@ class RegionNetwork(nn.Module):
 
     def find(self, pixels: Tensor, least_confidence: float) -> Regions:
         """The objects in one picture, [1, H, W, 3]."""
-        maps = self.maps(pixels)
+        maps, floor = self.maps(pixels), min(least_confidence, VOTING_CONFIDENCE)
         proposals, _ = self.propose(pixels, maps)
         first = self.read(pixels, maps, proposals)
-        likely = first.object_logits.sigmoid() >= least_confidence / 2
+        likely = first.object_logits.sigmoid() >= floor / 2
         boxes = BOX_CODER.decode_single(first.box_deltas[likely], proposals[0][likely])
         boxes = clip_boxes_to_image(boxes, _sizes(pixels)[0])
         # Read again at the refined box, so that a vector is like the one that this box gives as a query.
         second = self.read(pixels, maps, [boxes])
         confidences = ((first.object_logits[likely] + second.object_logits) / 2).sigmoid()
+        # The cap keeps a box that a higher floor never reads again from passing that floor.
+        confidences = confidences.minimum(2 * first.object_logits[likely].sigmoid())
         regions = Regions(boxes, confidences, second.vectors)
-        regions = regions.take((confidences >= least_confidence) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1))
-        return _voted(regions)
+        regions = _voted(regions.take((confidences >= floor) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1)))
+        return regions.take(regions.confidences >= least_confidence)
 
 
 def _voted(regions: Regions) -> Regions:
     """Each object once: its surest box, averaged with those that agree with it."""
     kept = nms(regions.boxes, regions.confidences, SAME_OBJECT_IOU)
-    votes = functional.normalize((box_iou(regions.boxes[kept], regions.boxes) > AGREEING_IOU) * regions.confidences, 1)
+    voters = (box_iou(regions.boxes[kept], regions.boxes) > AGREEING_IOU) & (regions.confidences >= VOTING_CONFIDENCE)
+    voters[range(len(kept)), kept] = True
+    votes = functional.normalize(voters * regions.confidences, 1)
     return Regions(votes @ regions.boxes, regions.confidences[kept], functional.normalize(votes @ regions.vectors))
 
 
