@@ -2,7 +2,8 @@
 
 python -m benchmarks.features CAPTIONED_FOLDER BOXES_FOLDER LARGE_COLLECTION
 
-The command line's figures are whole processes. The others are medians, with the collection open.
+BOXES_FOLDER has a `test` folder. The command line's figures are whole processes. The others are medians,
+with the collection open.
 """
 
 import http.client
@@ -34,9 +35,9 @@ def whole_jobs(captioned, boxes, scratch):
     row("info --check", *skyseek("info", scratch / "small.sky", "--check"))
     row("eval", *skyseek("eval", captioned))
     row("train, one epoch", *skyseek("train", captioned, "-o", scratch / "model", "--from", "bundled", "--epochs", 1))
-    row(f"index --regions {boxes.name}", *skyseek("index", boxes, "-o", scratch / "regions.sky", "--regions"))
-    row("annotate", *skyseek("annotate", boxes, "-o", scratch / "labels.json"))
-    row("eval --regions", *skyseek("eval", boxes, "--regions", "--split", "all"))
+    row("index --regions", *skyseek("index", boxes / "test", "-o", scratch / "regions.sky", "--regions"))
+    row("annotate", *skyseek("annotate", boxes / "test", "-o", scratch / "labels.json"))
+    row("eval --regions", *skyseek("eval", boxes, "--regions"))
 
 
 def searches(path, kinds, texts, scratch):

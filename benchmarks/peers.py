@@ -56,29 +56,31 @@ class Lancedb:
     def build(self, vectors, path):
         import lancedb
         import pyarrow as pa
+        from lancedb.index import Bitmap, HnswSq
 
         column = pa.FixedSizeListArray.from_arrays(pa.array(vectors.astype(np.float32).ravel()), vectors.shape[1])
         ids = np.arange(len(vectors))
         table = lancedb.connect(path).create_table(
             "t", pa.table({"id": ids, "folder": ids // TILES_A_FILE % 100, "vector": column})
         )
-        table.create_index(metric="dot")
-        table.create_scalar_index("folder", index_type="BITMAP")
+        # Its default, IVF-PQ, stayed under recall 0.85 on these queries.
+        table.create_index("vector", config=HnswSq(distance_type="cosine"))
+        table.create_index("folder", config=Bitmap())
 
     def searches(self, path):
         import lancedb
 
         table = lancedb.connect(path).open_table("t")
 
-        def search(query, probes, refine):
-            asked = table.search(query).distance_type("dot").limit(10).select(["id", "_distance"])
-            asked = asked.nprobes(probes).refine_factor(refine) if probes else asked.bypass_vector_index()
+        def search(query, depth):
+            asked = table.search(query).distance_type("cosine").limit(10).select(["id", "_distance"])
+            asked = asked.ef(depth).refine_factor(min(4, depth // 10)) if depth else asked.bypass_vector_index()
             return (asked.where(self.where, prefilter=True) if self.where else asked).to_arrow()["id"].to_numpy()
 
-        for setting in [(2, 10), (4, 20), (8, 20), (8, 50), (16, 50), (32, 100), (64, 200), (128, 400)]:
-            yield f"probes, refine {setting}", lambda query, setting=setting: search(query, *setting)
+        for depth in DEPTHS[:-2]:
+            yield f"ef {depth}", lambda query, depth=depth: search(query, depth)
         if self.where:
-            yield "no index", lambda query: search(query, 0, 0)
+            yield "no index", lambda query: search(query, 0)
 
 
 class FilteredLancedb(Lancedb):

@@ -23,7 +23,7 @@ from retrieval import Collection, Filter
 from retrieval.search.scan import best_rows
 
 ENOUGH = 0.95
-LAZIER = ((8, 4), (4, 4), (4, 2), (2, 2), (1, 1))
+LAZIER = ((8, 4), (4, 4), (4, 2), (3, 2), (2, 2), (1, 1))
 """By how much to divide the tuned probes and short list, for the plot."""
 
 
@@ -56,8 +56,13 @@ def run_peer(name, python, segment, work, judge):
     return [judge.point(**run) for run in json.loads(call("search"))], float(seconds.read_text())
 
 
+def quickest(points):
+    """Of those with enough recall; failing that, the one with the most."""
+    return min(points, key=lambda point: (point.recall < ENOUGH, point.ms if point.recall >= ENOUGH else -point.recall))
+
+
 def report(name, points, build_seconds, ours):
-    best = min(points, key=lambda point: (point.recall < ENOUGH, point.ms if point.recall >= ENOUGH else -point.recall))
+    best = quickest(points)
     row(name, best.setting, best.ms, f"{best.recall:.3f}", best.megabytes, build_seconds, f"{best.ms / ours.ms:.1f}x")
 
 
@@ -85,19 +90,21 @@ def main(work, rows, plot, *pythons):
         index, record, curves = segment.indexes["compressed"], segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:
             index.nprobe, index.shortlist = max(1, record.nprobe // fewer), max(48, record.shortlist // shorter)
-            curves["skyseek"].append(own_point("", images.live, judge))
+            curves["skyseek"].append(own_point(f"{index.nprobe} lists, {index.shortlist} rows", images.live, judge))
         start = time.perf_counter()
         compress(segment.vectors, queries[-128:])
         row(f"{int(rows):,} vectors", "setting", "ms", "recall@10", "private MB", "seconds to build", "skyseek is")
-        report("skyseek", [ours], time.perf_counter() - start, ours)
+        seconds, tuned = time.perf_counter() - start, quickest(curves["skyseek"])
+        report("skyseek", [ours], seconds, tuned)
+        report("skyseek", [tuned], seconds, tuned)
         for name, python in pythons.items():
             curves[name], seconds = run_peer(name, python, file, work, judge)
-            report(name, curves[name], seconds, ours)
+            report(name, curves[name], seconds, tuned)
         flat = faiss.IndexFlatIP(queries.shape[1])
         flat.add(segment.vectors.astype(np.float32))
         run = peers.timed(lambda query: flat.search(query[None], 10)[1][0], queries)
         curves["IndexFlatIP"] = [judge.point("", **run, megabytes=flat.ntotal * flat.code_size >> 20)]
-        report("IndexFlatIP", curves["IndexFlatIP"], "", ours)
+        report("IndexFlatIP", curves["IndexFlatIP"], "", tuned)
         report("skyseek, 1% filter", [filtered], "", filtered)
         points, _ = run_peer("lancedb-filtered", pythons["lancedb"], file, work, filtered_judge)
         report("lancedb, 1% filter", points, "", filtered)
