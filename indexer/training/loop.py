@@ -124,9 +124,11 @@ def _plan(examples: int, schedule: Schedule, seed: int) -> list[Step]:
 
 def _step(task: Task, optimiser: torch.optim.Optimizer, batch: Any) -> float:
     task.network.train()
-    loss = task.loss(batch)
     optimiser.zero_grad()
-    torch.autograd.backward(loss)
+    try:
+        torch.autograd.backward(loss := task.loss(batch))
+    except torch.OutOfMemoryError as error:
+        raise ModelError("The card ran out of memory. Try a smaller --batch-size.") from error
     nn.utils.clip_grad_norm_(task.network.parameters(), 5)
     optimiser.step()
     if not math.isfinite(value := loss.item()):

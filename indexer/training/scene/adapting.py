@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -101,11 +101,13 @@ def train_adapters(
     if start.file:
         adapters = Adapters.open(start.archive())
     else:
-        paths, texts = (some[:: math.ceil(len(some) / CENTRING_SAMPLE)] for some in (pairs.paths, pairs.texts))
-        adapters = Adapters.centring(cache.files(paths), cache.texts(texts))  # type: ignore[arg-type]
+        step = math.ceil(len(pairs) / CENTRING_SAMPLE)
+        adapters = Adapters.centring(cache.files(pairs.paths[::step]), cache.texts(pairs.texts[::step]))
     task: AdapterTask | TowerTask
     if options.lora:
-        task, schedule = TowerTask(adapters, pairs, vals, base, options.lora, device), TOWER_SCHEDULE
+        task = TowerTask(adapters, pairs, vals, base, options.lora, device)
+        # A whole batch takes some 20 GB. A card that lacks them says so, but a CPU's process would be killed.
+        schedule = TOWER_SCHEDULE if device == "cuda" else replace(TOWER_SCHEDULE, batch_size=16)
     else:
         task, schedule = AdapterTask(adapters, pairs, vals, cache), ADAPTER_SCHEDULE
     schedule = options.adjust(schedule.for_examples(len(pairs)), fine_tuning=bool(start.file))
