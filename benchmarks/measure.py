@@ -1,6 +1,5 @@
 """Timing a whole process, with its peak memory."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -11,6 +10,13 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 SKYSEEK = Path(sys.executable).with_name("skyseek")
+# A process inherits its parent's peak memory, so a small one starts the command.
+TIMER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 class Run(NamedTuple):
@@ -20,15 +26,8 @@ class Run(NamedTuple):
 
 def run(*command: object, times: int = 1) -> Run:
     """The fastest of `times` runs."""
-    runs = []
-    for _ in range(times):
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{command} failed.")
-        runs.append(Run(time.perf_counter() - start, usage.ru_maxrss / 1024))
-    return min(runs)
+    timer = [sys.executable, "-c", TIMER, *map(str, command)]
+    return min(Run(*map(float, subprocess.check_output(timer).split())) for _ in range(times))
 
 
 def skyseek(*arguments: object, times: int = 1) -> Run:

@@ -1,17 +1,19 @@
 """Text to the word ids that a scene model knows."""
 
 import difflib
+import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 STOP_WORDS = frozenset(Path(__file__).with_name("stop_words.txt").read_text().split())
+_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
 
 
 def split_words(text: str) -> list[str]:
-    text = text.casefold().replace("_", " ")
-    if all(word.isalnum() or word in ".,?!" for word in text.split()):
+    text = text.casefold().translate(_NO_PUNCTUATION)
+    if all(word.isalnum() for word in text.split()):
         tokens = text.split()  # What nltk would give, without an import that outlasts the search.
     else:
         from nltk.tokenize import wordpunct_tokenize
