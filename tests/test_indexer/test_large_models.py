@@ -114,12 +114,14 @@ def test_a_teacher_teaches_words_and_pictures_that_no_caption_has(tmp_path, pair
     teacher, more = save_tiny("CLIP", tmp_path / "model"), tmp_path / "more"
     save(more / "a.png", 50, "airport", 300)
     save(more / "b.png", 51, "airport", 300)
+    save(more / "c.png", 52, "airport", 300)
     (more / "test.txt").write_text("b")
+    write_captions(more, {"c.png": ["planes"]}, "test")
     (tmp_path / "words.txt").write_text("Trees,\r\nof")
     options = {"pretrained": False, "epochs": 12, "image_size": 64, "batch_size": 8, "rate": 3e-3}
     train(pairs, tmp_path / "m", teacher=str(teacher), imagery=[more], words=tmp_path / "words.txt", **options)
     source, texts = find_model(tmp_path / "m", "scene"), ["trees", "forest", "harbor", "forest trees", "harbor trees"]
-    assert among(perceptual_hashes([more / "a.png", more / "b.png"]), seen_by(source)).tolist() == [True, False]
+    assert among(perceptual_hashes(sorted(more.glob("*.png"))), seen_by(source)).tolist() == [True, False, False]
     taught = load_scene_model(find_model(teacher, "scene")).embed_texts([*texts, "a harbor", "a forest"])
     taught, learnt = unit(taught[:-2] - taught[-2:].mean(0)), load_scene_model(source).embed_texts(texts)
     pairings = np.triu_indices(len(texts), 1)

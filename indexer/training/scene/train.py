@@ -52,7 +52,7 @@ def train_scenes(folders: Sequence[Path], output: Path, options: TrainingOptions
     recipe, device = RECIPES[options.recipe], choose_device(options.device)
     config = _config(SceneConfig(**start.about["config"]) if start else recipe.config, options)
     captions = [text for train in trains for text in train.texts]
-    words = split_words(" ".join(read_text(Path(options.words)).split())) if options.words else []
+    words = split_words(read_text(Path(options.words))) if options.words else []
     known = Vocabulary(start.about["words"] if start else (), config.drop_stop_words)
     # From scratch, a word seen once is mostly a typo; when fine-tuning, it is what the user came to teach.
     vocabulary = known.extended(captions, min_count=1 if start else 2).extended(words, min_count=1)
@@ -61,7 +61,7 @@ def train_scenes(folders: Sequence[Path], output: Path, options: TrainingOptions
     pairs = Pairs(trains, lambda text: tuple(vocabulary.encode(text)))
     schedule = options.adjust(recipe.schedule.for_examples(len(pairs)), fine_tuning=bool(start))
     recipe = replace(recipe, config=config, schedule=schedule)
-    uncaptioned = uncaptioned_examples([Dataset.read(folder, "none") for folder in options.imagery], banned)
+    uncaptioned = uncaptioned_examples([Dataset.read(folder) for folder in options.imagery], banned)
     material = Material.gather(pairs, teacher, uncaptioned, vocabulary.words if words else (), recipe, device)
 
     torch.manual_seed(options.seed)
