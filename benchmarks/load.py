@@ -17,6 +17,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from benchmarks.measure import row, serving, skyseek
+from benchmarks.peers import private_megabytes
 from indexer.datasets.dataset import Dataset
 from retrieval import Collection, Query
 
@@ -43,11 +44,6 @@ def expected(collection, texts):
 
 def ids_of(hits):
     return [hit.id for hit in hits]
-
-
-def private_megabytes(pid):
-    """Memory-mapped vectors are left out: they are the system's cache."""
-    return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) // 1024
 
 
 def main(path, captioned, seconds=300):

@@ -101,8 +101,9 @@ def timed(search, queries):
     return {"ms": statistics.median(times), "ids": [list(map(int, own)) for own in ids]}
 
 
-def private_megabytes():
-    return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) // 1024
+def private_megabytes(pid="self"):
+    """Memory-mapped vectors are left out: they are the system's cache."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) // 1024
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ SHARPNESS = (-0.2, 3.4)  # 0 is blurred, and 1 is unchanged.
 COLOUR = (0.88, 1.12)
 
 
-def random_turns(count: int) -> Tensor:
+def _random_turns(count: int) -> Tensor:
     """[N, 2, 2]. Swapping the axes and flipping each gives all eight quarter turns and mirrors."""
     axes = torch.where(torch.rand(count, 1, 1) < 0.5, torch.eye(2), 1 - torch.eye(2))
     return axes * (torch.randint(2, (count, 2, 1)) * 2 - 1)
@@ -19,7 +19,7 @@ def turn_and_crop(pixels: Tensor, side: int) -> Tensor:
     """A random quarter turn, mirror and crop of each picture, resampled to `side`."""
     zoom = torch.empty(len(pixels), 1, 1).uniform_(SMALLEST_CROP, 1)
     shift = torch.empty(len(pixels), 2, 1).uniform_(-1, 1) * (1 - zoom)
-    return resample(pixels, torch.cat([random_turns(len(pixels)) * zoom, shift], dim=2), side)
+    return resample(pixels, torch.cat([_random_turns(len(pixels)) * zoom, shift], dim=2), side)
 
 
 def resample(pixels: Tensor, placements: Tensor, side: int) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from indexer.building.tiling import count_tiles, is_empty, tiles
+from indexer.building.tiling import WHOLE, count_tiles, is_empty, tiles
 from indexer.parallel import in_order
 from retrieval.imagery.opening import open_picture
 from retrieval.terminal import progress
@@ -34,7 +34,7 @@ def load_tiles(paths: Sequence[Path], side: int, device: str) -> Tensor:
     def read(path: Path) -> list[np.ndarray]:
         with open_picture(path) as picture:
             size = picture.width, picture.height
-            sides = [tile for tile in TILE_SIDES if tile < min(size)] or [0]
+            sides = [tile for tile in TILE_SIDES if tile < min(size)] or [WHOLE]
             boxes = islice(tiles(*size, sides), 0, None, 1 + count_tiles(*size, sides) // MOST_TILES_A_FILE)
             views = [np.asarray(picture.read(box, (side, side))) for box in boxes]
         return [view[..., :3] for view in views if not is_empty(view, tile=True)]

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from retrieval.search.scan import Ranking, best_rows
 from retrieval.store.catalog import SegmentFile
 from retrieval.store.segment import open_segment
 from retrieval.terminal import log
-
-if TYPE_CHECKING:
-    pass
 
 FEW_ROWS = 4096
 """So few are scanned on the CPU before an index or a card could answer. So is a fiftieth of a large segment."""

@@ -46,9 +46,10 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
     sets = {folder: find_boxes(walk(folder)) for folder in folders}
     classes = _classes(list(sets.values()), options, start)
     examples, vals = annotated_examples(sets, [kind.name for kind in classes])
+    config = _config(RegionConfig(**start.about["config"]) if start else recipe.config, options)
+    given = [example.boxes.tolist() for example in examples]
     if start:
         examples = with_old_classes(examples, RegionModel.open(start, device))
-    config = _config(RegionConfig(**start.about["config"]) if start else recipe.config, options)
     backbone = TextBackbone(config)
     config = replace(config, text_width=backbone.width)
     recipe = replace(
@@ -73,8 +74,7 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
 
     task = RegionTask(network, recipe, len(examples), Wordings(classes, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
-    origin, counts = source and source.fingerprint, [len(example.boxes) for example in examples]
-    settings = digest(recipe, options.seed, origin, options.pretrained, classes, counts)
+    settings = digest(recipe, options.seed, source and source.fingerprint, options.pretrained, classes, given)
     # On the CPU the network needs every core, and cropping is a small part of a step.
     processes = spare_processes() if device == "cuda" else 0
     batches = partial(in_processes, MosaicMaker(examples, recipe), processes=processes)
