@@ -6,7 +6,9 @@ from typing import Any
 
 import faiss
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from indexer.parallel import cores, in_order
 from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
 from retrieval.search.scan import ROUNDING, best_rows
@@ -16,16 +18,24 @@ TUNED_RECALL = 0.985
 KEPT_VARIANCE = 0.98
 POINTS_A_LIST = 40
 BLOCK = 16_384
+MOST_THREADS = 16
 RESCORING_COST = 170
 """Scoring one candidate exactly takes about as long as scanning this many codes."""
 
 
 def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex, float]:
     """The cheapest settings that reach the tuned recall, and the recall that they gave."""
-    index = _trained(vectors)
-    for start in range(0, len(vectors), BLOCK):
-        index.add(vectors[start : start + BLOCK].astype(np.float32))
-    lists, tenth_best = faiss.extract_index_ivf(index).nlist, _tenth_best(vectors, queries)
+    # FAISS and numpy each bring a pool of threads, and the two slow each other.
+    with threadpool_limits({"libscipy_openblas": 1}):
+        index = _trained(vectors)
+        tenth_best = _fill(index, vectors, queries)
+        return _tuned(index, vectors, queries, tenth_best)
+
+
+def _tuned(
+    index: Any, vectors: np.ndarray, queries: np.ndarray, tenth_best: np.ndarray
+) -> tuple[CompressedIndex, float]:
+    lists = faiss.extract_index_ivf(index).nlist
     # The last short list is so long that the search is exact, so some setting always passes.
     settings = product(_doublings(2, lists), _doublings(2 * FIRST_HITS, len(vectors)))
     for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
@@ -65,12 +75,24 @@ def _projection(sample: np.ndarray) -> np.ndarray:
     return np.asarray(turn @ directions[:, ::-1][:, :rank].T, np.float32)
 
 
-def _tenth_best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    best = np.full((len(queries), 10), -np.inf, np.float32)
-    for start in range(0, len(vectors), BLOCK):
-        scores = np.hstack([best, queries @ vectors[start : start + BLOCK].astype(np.float32).T])
-        best = np.partition(scores, -10, axis=1)[:, -10:]
+def _fill(index: Any, vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Add the vectors, and return each query's tenth best score. FAISS spreads only part of adding over cores."""
+    empty, best = faiss.clone_index(index), np.full((len(queries), 10), -np.inf, np.float32)
+
+    def shard(start: int) -> tuple[Any, np.ndarray]:
+        faiss.omp_set_num_threads(1)  # For this thread alone.
+        block, part = vectors[start : start + BLOCK].astype(np.float32), faiss.clone_index(empty)
+        part.add(block)
+        return part, _ten_best(queries @ block.T)
+
+    for part, scores in in_order(shard, range(0, len(vectors), BLOCK), min(MOST_THREADS, cores())):
+        index.merge_from(part, index.ntotal)
+        best = _ten_best(np.hstack([best, scores]))
     return np.asarray(best.min(1))
+
+
+def _ten_best(scores: np.ndarray) -> np.ndarray:
+    return np.partition(scores, -min(10, scores.shape[1]), axis=1)[:, -10:].copy()
 
 
 def _doublings(first: int, last: int) -> list[int]:
