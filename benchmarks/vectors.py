@@ -73,10 +73,10 @@ def write_collection(path, real, rows):
         files = [(file, f"{file % 100}/{file}.tif") for file in range(rows // TILES_A_FILE)]
         writer.db.executemany("INSERT INTO files (id, path, stamp) VALUES (?, ?, '')", files)
         writer.db.execute(
-            """WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers LIMIT ?1)
+            """WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers LIMIT :rows)
             INSERT INTO items (id, target, file, x0, y0, x1, y1)
-            SELECT ?2 + n, 'images', n / ?3, n % ?3 * 256, 0, n % ?3 * 256 + 256, 256 FROM numbers""",
-            (rows, first, TILES_A_FILE),
+            SELECT :first + n, 'images', n / :tiles, n % :tiles * 256, 0, n % :tiles * 256 + 256, 256 FROM numbers""",
+            {"rows": rows, "first": first, "tiles": TILES_A_FILE},
         )
         writer.next_id += rows
         writer.add_segment("images", rows, real.shape[1], blocks(real, first, rows))

@@ -22,8 +22,9 @@ MOST_SCORES, MOST_SETTLED = 2**30, 2**18
 BLOCK = 2**17
 LONGEST_LIST, MOST_PROBES = 512, 1024
 """FAISS documents 2,048 for both. But for a longer list its 8-bit kernel outgrows shared memory, and aborts."""
-GENEROSITY = 2
-"""Lists are cheap to read on a card, so it reads more than were tuned for, and finds more."""
+SHORTEST_LIST = 64
+MORE_PROBES, SHORTER_LIST = 2, 4
+"""Beside the CPU's tuned settings. A card reads lists cheaply but ranks slowly, and its codes are more exact."""
 
 _lock = threading.Lock()  # FAISS's GPU indexes are not thread-safe, even to read.
 
@@ -91,7 +92,7 @@ class CardLists:
 
     def __init__(self, compressed: CompressedIndex, scan: CardScan) -> None:
         self._projection, lists = compressed.projection, compressed.lists
-        self._shortlist = min(LONGEST_LIST, GENEROSITY * compressed.shortlist)
+        self._shortlist = min(LONGEST_LIST, max(SHORTEST_LIST, compressed.shortlist // SHORTER_LIST))
         projection = torch.tensor(self._projection, device=scan.vectors.device)
 
         def projected(vectors: Tensor) -> np.ndarray:
@@ -106,7 +107,7 @@ class CardLists:
             index.reserveMemory(scan.rows)
             for block in scan.vectors[: scan.rows].split(4 * BLOCK):
                 index.add(projected(block))
-            index.nprobe = min(MOST_PROBES, lists.nlist, GENEROSITY * compressed.nprobe)
+            index.nprobe = min(MOST_PROBES, lists.nlist, MORE_PROBES * compressed.nprobe)
         self.index = index
 
     @classmethod
