@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 
 from indexer import build
-from indexer.building import encoding, survey, writer
+from indexer.building import survey, writer
 from indexer.sample import write_mosaic, write_sample
 from retrieval import Collection
 from retrieval.errors import CollectionError
@@ -22,7 +22,7 @@ PROCESSES.set_forkserver_preload([__name__, "indexer.building.build", "retrieval
 def eager_build(folder, collection, started):
     """Commits after every image and every few tiles, so that a kill is likely to land inside a commit."""
     writer.SECONDS_BETWEEN_COMMITS = 0
-    survey.TILES_A_PART = encoding.TILES_A_PART = 4
+    survey.TILES_A_PART = 4
     log.setLevel("ERROR")
     started.set()
     build(folder, collection, prune=True)

@@ -22,10 +22,11 @@ def sync_captions(writer: Writer, dataset: Dataset, workers: Workers[SceneEncode
     stored: dict[int | None, list[tuple[int, str]]] = defaultdict(list)
     for id, file, caption in writer.db.execute("SELECT id, file, caption FROM items WHERE target = 'captions'"):
         stored[file].append((id, caption))
+    files = "SELECT id, path FROM files WHERE stamp IS NOT NULL ORDER BY id"
     wanted: dict[int | None, list[str]] = {
         # A file that could not be listed has no say, and keeps what it had.
         id: dataset.captions.texts.get(path, []) if path in dataset.listing.images else [text for _, text in stored[id]]
-        for id, path in writer.db.execute("SELECT id, path FROM files WHERE stamp IS NOT NULL ORDER BY id")
+        for id, path in (writer.db.execute(files) if dataset.captions.texts or any(stored) else ())
     }
     wanted[None] = [] if any(wanted.values()) else DESCRIPTIONS
     new = []

@@ -2,8 +2,8 @@
 
 from sqlite3 import Row
 
-from indexer.building.encoding import digest_of
 from indexer.building.options import BuildOptions
+from indexer.building.reading import digest_of
 from indexer.building.tiling import tile_sides
 from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from indexer.building.options import BuildOptions
 from indexer.building.tiling import WHOLE, count_tiles, tile_sides
@@ -14,10 +14,11 @@ from retrieval.imagery.photo import Photo
 from retrieval.imagery.video import duration, frame_at, is_video
 
 TILES_A_PART = 256
+LARGEST_ON_A_CARD = 4096
+"""A longer JPEG is better shrunk while it is decoded, which only Pillow does."""
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(NamedTuple):
     path: str
     width: int
     height: int
@@ -28,6 +29,25 @@ class Survey:
     views: int = 1
     parts: int = 1
     """A raster's tiles are encoded, and committed, in parts of TILES_A_PART. Other files are one part."""
+    jpeg_bytes: int = 0
+    """The size of a whole JPEG that a card can decode."""
+
+
+class Part(NamedTuple):
+    file: Survey
+    number: int = 0
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self.file.parts - 1
+
+    @property
+    def first_view(self) -> int:
+        return self.number * TILES_A_PART
+
+    @property
+    def planned_views(self) -> int:
+        return self.file.views - self.first_view if self.is_last else TILES_A_PART
 
 
 def survey(root: Path, path: str, captioned: bool, options: BuildOptions) -> Survey | ImageError:
@@ -41,8 +61,11 @@ def survey(root: Path, path: str, captioned: bool, options: BuildOptions) -> Sur
             bounds = footprint.bounds if (footprint := picture.footprint()) else None
             sides = tile_sides(options.tile, path, captioned, width, height, metres)
             views = count_tiles(width, height, sides)
-            parts = 1 if isinstance(picture, Photo) else math.ceil(views / TILES_A_PART)
+            parts, jpeg_bytes = math.ceil(views / TILES_A_PART), 0
+            if isinstance(picture, Photo):
+                suits_a_card = sides == [WHOLE] and max(width, height) <= LARGEST_ON_A_CARD
+                parts, jpeg_bytes = 1, picture.plain_jpeg_bytes if suits_a_card else 0
             acquired = picture.acquired.isoformat() if picture.acquired else None
-            return Survey(path, width, height, metres, bounds, acquired, sides, views, parts)
+            return Survey(path, width, height, metres, bounds, acquired, sides, views, parts, jpeg_bytes)
     except ImageError as error:
         return error

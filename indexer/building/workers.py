@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from indexer.building.cluster import connected, on_cluster
-from indexer.parallel import Job, Result, in_order, spare_processes
+from indexer.parallel import Job, Result, in_order
+from indexer.processes import spare_processes
 from retrieval.location import is_remote
 from retrieval.models.device import choose_device
 from retrieval.models.loading import ModelSource

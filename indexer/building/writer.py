@@ -24,6 +24,7 @@ from retrieval.store.items import CORNERS
 from retrieval.store.layout import CATALOG, DATA, FORMAT, WRITER_LOCK
 from retrieval.store.segment import Segment, open_segment, write_segment
 
+ROWS_A_STATEMENT = 512
 SECONDS_BETWEEN_COMMITS = 5.0
 COMMITS_BEFORE_SLOWING = 50
 """Each commit makes a segment, which readers hold open, so a long build commits ever less often."""
@@ -56,10 +57,19 @@ class Writer:
         """Rows are columns of `items`, the same ones for each."""
         if rows:
             ids = range(self.next_id, self.next_id + len(rows))
-            sql = f"INSERT INTO items (id, target, {', '.join(rows[0])}) VALUES (?, ?{', ?' * len(rows[0])})"
-            self.db.executemany(sql, ((id, target, *row.values()) for id, row in zip(ids, rows, strict=True)))
-            self._pending[target].append(Segment(np.arange(ids.start, ids.stop), vectors.astype(np.float16)))
+            self.insert("items", [{"id": id, "target": target, **row} for id, row in zip(ids, rows, strict=True)])
+            block = Segment(np.arange(ids.start, ids.stop), vectors.astype(np.float16, copy=False))
+            self._pending[target].append(block)
             self.next_id = ids.stop
+
+    def insert(self, table: str, rows: Sequence[dict[str, Any]], verb: str = "INSERT") -> None:
+        """Many rows to a statement and no empty column: sqlite3 is slow at each statement, and at each None."""
+        filled = [name for name in rows[0] if any(row[name] is not None for row in rows)] if rows else []
+        for start in range(0, len(rows), ROWS_A_STATEMENT):
+            some = rows[start : start + ROWS_A_STATEMENT]
+            places = ", ".join([f"({', '.join('?' * len(filled))})"] * len(some))
+            values = [row[name] for row in some for name in filled]
+            self.db.execute(f"{verb} INTO {table} ({', '.join(filled)}) VALUES {places}", values)
 
     def delete(self, targets: Iterable[str], file: int | None, ids: range = range(2**62)) -> None:
         sql = "DELETE FROM items INDEXED BY items_of_file WHERE target = ? AND file IS ? AND id >= ? AND id < ?"

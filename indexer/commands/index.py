@@ -1,5 +1,6 @@
 """`skyseek index`."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ captions_option = click.option(
 @device_option
 def index(folder: str, output: Path, **options: Any) -> None:
     """Build a collection from a folder or s3://bucket/prefix, or bring it up to date."""
+    gc.set_threshold(5000, 10, 1000)  # Going over all of a large build's objects again and again takes seconds.
     from indexer import build
 
     facts = build(folder, output, **options)

@@ -37,7 +37,7 @@ def walk(root: Path) -> Listing:
     listing = _list_bucket(root) if is_remote(root) else _list_disk(root)
     for red, others in group_products(listing.images).items():
         listing.images[red] += "".join(f" {listing.images.pop(path)}" for path in others)
-    listing.images = dict(sorted(listing.images.items()))
+    listing.images = {path: listing.images[path] for path in sorted(listing.images)}
     listing.annotations.sort()
     return listing
 
@@ -84,8 +84,8 @@ def _list_disk(root: Path) -> Listing:
 
 def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
     """Add a file to the listing; return whether the entry is a folder to look into instead."""
-    path, suffix = folder + entry.name, os.path.splitext(entry.name)[1].lower()
-    printable = path.encode(errors="replace").decode()
+    path = folder + entry.name
+    suffix, printable = path[path.rfind(".") :].lower(), path.encode(errors="replace").decode()
     try:
         if printable != path:
             listing.unreadable[printable] = "its name is not valid UTF-8"
@@ -96,13 +96,19 @@ def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
         elif suffix in INDEXED_SUFFIXES or entry.is_symlink():
             status = entry.stat()  # Raises for a link to a disk that is not mounted.
             if suffix in INDEXED_SUFFIXES and entry.is_file():
-                parts = [part.stat() for part in sources_of(Path(entry))] if suffix == ".vrt" else []
-                listing.images[path] = " ".join(f"{part.st_size}:{part.st_mtime_ns}" for part in (status, *parts))
+                stamp = _stamp(status)
+                if suffix == ".vrt":
+                    stamp += "".join(f" {_stamp(part.stat())}" for part in sources_of(Path(entry)))
+                listing.images[path] = stamp
     except ImageError as error:
         listing.unreadable[path] = error.reason
     except OSError as error:
         listing.unreadable[path] = reason_of(error)
     return False
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def _is_clutter(name: str) -> bool:

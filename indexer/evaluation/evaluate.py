@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from indexer.building.encoding import Encoder, Part
+from indexer.building.encoding import Encoder
 from indexer.building.options import BuildOptions
-from indexer.building.survey import Survey
+from indexer.building.survey import Part, survey
 from indexer.building.workers import Workers
 from indexer.datasets.dataset import Captioned, Dataset
 from indexer.datasets.text import normal_split
 from indexer.evaluation.own_scores import SUFFIXES, read_own_scores
 from indexer.evaluation.recall import KS, Recall
 from indexer.fingerprints import among, perceptual_hashes, seen_by
-from retrieval.errors import DatasetError
+from retrieval.errors import DatasetError, ImageError
 from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.protocol import SceneEncoder
 from retrieval.terminal import counted, progress
@@ -59,17 +59,15 @@ class Benchmark:
 
     def embed_images(self, workers: Workers[SceneEncoder]) -> np.ndarray:
         """Through the very code that `index` uses."""
-        parts, vectors = (Part(Survey(str(path), 0, 0), 0) for path in self.examples.paths), []
+        parts, vectors = map(_whole, self.examples.paths), []
         with progress("Encoding images", len(self.examples.paths)) as advance:
-            for part in Encoder(Path(), BuildOptions()).encode(workers, parts):
-                if part.error or len(part.vectors) != 1:
-                    reason = part.error or "it is not one image"
-                    raise DatasetError(
-                        f"{part.file.path}: {reason}. Leaving it out would lift recall, so nothing was scored."
-                    )
-                vectors.append(part.vectors[0])
-                advance(1)
-        return np.stack(vectors)
+            for job in Encoder(Path(), BuildOptions(), np.float32).encode(workers, parts):
+                for part, outcome in zip(job.parts, job.outcomes, strict=True):
+                    if outcome.error or len(outcome.views) != 1:
+                        raise _unscored(part.file.path, outcome.error or "it is not one image")
+                vectors.append(job.vectors)
+                advance(len(job.parts))
+        return np.concatenate(vectors)
 
     def as_json(self, scored: Scored, ks: Sequence[int] = KS) -> dict[str, Any]:
         return {
@@ -109,3 +107,13 @@ def evaluate(
     """What `skyseek eval --format json` prints."""
     benchmark = Benchmark.read(folder, split, captions)
     return benchmark.as_json(benchmark.score(model, device), ks)
+
+
+def _whole(path: Path) -> Part:
+    if isinstance(file := survey(Path(), str(path), True, BuildOptions()), ImageError):
+        raise _unscored(str(path), file.reason)
+    return Part(file)
+
+
+def _unscored(path: str, reason: str) -> DatasetError:
+    return DatasetError(f"{path}: {reason}. Leaving it out would lift recall, so nothing was scored.")

@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from retrieval import limits
 from retrieval.errors import ImageError
@@ -15,6 +16,9 @@ from retrieval.imagery.picture import Box, Picture, Size
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 SIDEWAYS = (5, 6, 7, 8)
+METADATA_BYTES = 2**16
+# Each component's id and sampling: grey, and YCbCr at 4:4:4, 4:2:2 and 4:2:0.
+_PLAIN_COMPONENTS = [[(1, 1, 1)], *([(1, *luma), (2, 1, 1), (3, 1, 1)] for luma in ((1, 1), (2, 1), (2, 2)))]
 
 if Image.MAX_IMAGE_PIXELS:  # Pillow's default is below real aerial photos.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PHOTO_PIXELS)
@@ -32,6 +36,11 @@ class Photo(Picture):
             self._orientation = exif.get(ExifTags.Base.Orientation, 1)
             self.width, self.height = image.size[::-1] if self._orientation in SIDEWAYS else image.size
             self.acquired = _date_taken(exif)
+            self.plain_jpeg_bytes = 0
+            """The file's size if it is a JPEG that every decoder shows alike, and is mostly pixels."""
+            if self._orientation == 1 and _is_plain_jpeg(image):
+                size = image.fp.seek(0, io.SEEK_END) if image.fp else 0
+                self.plain_jpeg_bytes = size if size <= image.width * image.height + METADATA_BYTES else 0
 
     def read(self, box: Box | None, size: Size) -> Image.Image:
         if box is None or box == self.box:
@@ -56,7 +65,7 @@ class Photo(Picture):
             return image if image.mode == "RGB" else image.convert("RGB")
 
     @contextmanager
-    def _opened(self) -> Iterator[Image.Image]:
+    def _opened(self) -> Iterator[ImageFile.ImageFile]:
         file = io.BytesIO(self._source) if isinstance(self._source, bytes) else self._source
         try:
             with Image.open(file, formats=FORMATS) as image:
@@ -67,6 +76,14 @@ class Photo(Picture):
             raise ImageError(self._name, "damaged: its header cannot be read") from error
         except (OSError, SyntaxError, ValueError, EOFError) as error:
             raise ImageError(self._name, f"damaged: {error}") from error
+
+
+def _is_plain_jpeg(image: Any) -> bool:
+    """nvJPEG refuses CMYK, takes RGB for YCbCr, and is slow at progressive files."""
+    if image.format != "JPEG" or "progressive" in image.info:
+        return False
+    components = [layer[:3] for layer in image.layer]
+    return components in _PLAIN_COMPONENTS and (len(components) == 1 or image.info.get("adobe_transform", 1) == 1)
 
 
 def _date_taken(exif: Image.Exif) -> date | None:

@@ -28,7 +28,8 @@ def band_files(red: Path, bands: Sequence[int] | None) -> list[Path] | None:
 def group_products(paths: Collection[str]) -> dict[str, list[str]]:
     """Each product's red band, with the other files of the product: bands, masks and previews."""
     reds: dict[str, dict[str, str]] = defaultdict(dict)
-    layers = [PurePosixPath(path) for path in sorted(paths) if _PRODUCT_LAYER.search(path.rpartition("/")[2])]
+    named = (path for path in paths if _PRODUCT_LAYER.search(path.rpartition("/")[2]))
+    layers = [PurePosixPath(path) for path in sorted(named)]
     for layer in layers:
         colours = _colour_names(layer.name)
         if colours and all(str(layer.with_name(name)) in paths for name in colours):

@@ -1,11 +1,18 @@
 """What the indexer and the search need of a scene model. All vectors are float32 and of unit length."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from retrieval.imagery.picture import Box, Picture
+
+JpegEncoder = Callable[[np.ndarray, Sequence[int]], np.ndarray]
+"""Plain JPEG files, as their bytes joined and their lengths, to vectors [N, dimension]."""
+
+
+class JpegsRefused(Exception):
+    """A JpegEncoder failed on a batch, whose files can still be read as pixels."""
 
 
 class SceneEncoder(Protocol):
@@ -19,6 +26,9 @@ class SceneEncoder(Protocol):
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
         """Views [N, H, W, 3] to vectors [N, dimension]."""
+
+    def jpeg_encoder(self) -> JpegEncoder | None:
+        """A quicker way for many whole JPEGs, if the model and its device have one. The first call is slow."""
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """[N, dimension]; all zero for a text of which the model knows no word."""

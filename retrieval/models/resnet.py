@@ -6,13 +6,14 @@ from itertools import pairwise
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torchvision import models
 
 from retrieval.models.hub import download
 
 
 def resnet_trunk(name: str) -> nn.Sequential:
     """A ResNet without its pooling and classifier, untrained."""
+    from torchvision import models
+
     parts = list(models.get_model(name).named_children())
     return nn.Sequential(OrderedDict(parts[:-2]))
 

@@ -156,18 +156,3 @@ def test_a_folder_that_is_not_a_collection_is_never_written_to(folder):
     with pytest.raises(SkyseekError, match="not a skyseek collection"):
         build(folder, folder)
     assert [path.name for path in folder.iterdir()] == ["a.jpg"]
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_reading_in_processes_gives_the_same_collection(folder, sky, tmp_path, monkeypatch, device):
-    for n in range(20):
-        save(folder / f"{n}.jpg", n)
-    save(folder / "tiled.png", 0, size=2100)
-    (folder / "5.jpg").write_bytes((folder / "5.jpg").read_bytes()[:700])
-    plain = build(folder, sky, device="cpu")
-    monkeypatch.setattr("indexer.building.workers.Workers.readers", lambda *_: 2)
-    assert build(folder, tmp_path / "b.sky", device=device) == plain
-    assert [entry["path"] for entry in plain["skipped"]] == ["5.jpg"]
-    one, other = (stored(path, "images") for path in (sky, tmp_path / "b.sky"))
-    assert one.keys() == other.keys()
-    assert min(one[key][-1] @ other[key][-1] for key in one) > 0.99

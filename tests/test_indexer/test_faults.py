@@ -2,7 +2,6 @@ import random
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from indexer import build
@@ -70,19 +69,3 @@ def test_the_check_sees_rows_without_vectors(skyseek, sky, built):
 def test_a_damaged_catalog_gets_one_line(skyseek, sky, built):
     (sky / "skyseek.sqlite").write_bytes(b"junk" * 500)
     assert "Restore it" in skyseek("search", sky, "road", fails=True).stderr
-
-
-def test_reading_processes_end_when_their_parent_is_killed():
-    script = """
-import os, time
-from indexer.parallel import in_processes
-results = in_processes(lambda job: (os.getpid(), bytes(2**20)), range(99), 1)
-print(next(results)[0], flush=True)
-time.sleep(60)
-"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
-        worker = psutil.Process(int(parent.stdout.readline()))
-        parent.kill()
-        # The pipe closes when the last process that holds it has ended.
-        assert parent.communicate(timeout=3)[0] == b""
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE

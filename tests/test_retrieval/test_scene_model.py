@@ -7,8 +7,10 @@ from retrieval.errors import ModelError
 from retrieval.models.archive import Archive, write_archive
 from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.protocol import unit
+from retrieval.models.resnet import resnet_trunk
 from retrieval.models.scene.saliency import fuse
-from retrieval.models.scene.torch_runner import image_runner, load_network
+from retrieval.models.scene.torch_runner import ImageRunner, load_network
+from retrieval.models.scene.trunk import TRUNK, resnet18_trunk
 from retrieval.models.scene.vocabulary import Vocabulary, split_words
 from tests.making import scene
 
@@ -68,8 +70,14 @@ def test_the_cpu_graphs_agree_with_the_torch_definition(archive, model, pixels):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_torch_runner_agrees_with_the_cpu_graph(archive, model, pixels, device):
-    vectors = unit(image_runner(archive, device)(pixels))
+    vectors = unit(ImageRunner(archive, device)(pixels))
     assert (vectors * model.embed_images(pixels)).sum(1).min() > 0.995
+
+
+def test_the_trunk_is_torchvisions_resnet18():
+    theirs, ours, batch = resnet_trunk(TRUNK).eval(), resnet18_trunk().eval(), torch.randn(2, 3, 64, 64)
+    ours.load_state_dict(theirs.state_dict())
+    assert torch.equal(ours(batch), theirs(batch))
 
 
 def test_a_vector_does_not_depend_on_its_batch(model, pixels):

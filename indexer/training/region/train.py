@@ -14,8 +14,8 @@ from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import read_classes
 from indexer.datasets.walk import walk
 from indexer.evaluation.detection import average_precision, run_trials
-from indexer.parallel import in_processes, spare_processes
 from indexer.training.examples import digest
+from indexer.training.loading import made_ahead
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
 from indexer.training.region.examples import annotated_examples, with_old_classes
@@ -76,8 +76,7 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
     settings = digest(recipe, options.seed, source and source.fingerprint, options.pretrained, classes, given)
     # On the CPU the network needs every core, and cropping is a small part of a step.
-    processes = spare_processes() if device == "cuda" else 0
-    batches = partial(in_processes, MosaicMaker(examples, recipe), processes=processes)
+    batches = partial(made_ahead if device == "cuda" else map, MosaicMaker(examples, recipe))
     scores = fit(task, recipe.schedule, options.seed, output, settings, batches)
 
     training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}

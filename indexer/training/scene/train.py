@@ -27,7 +27,8 @@ from retrieval.models.device import choose_device
 from retrieval.models.loading import ModelSource, find_model
 from retrieval.models.resnet import load_imagenet
 from retrieval.models.scene.config import SceneConfig
-from retrieval.models.scene.network import TRUNK, SceneNetwork
+from retrieval.models.scene.network import SceneNetwork
+from retrieval.models.scene.trunk import TRUNK
 from retrieval.models.scene.vocabulary import Vocabulary, split_words
 from retrieval.terminal import counted, log
 

@@ -63,6 +63,9 @@ class Towers(ABC):
         size = TEXTS_AN_IMAGE * self.batch_size
         return torch.cat([self.encode_texts(texts[at : at + size]) for at in range(0, len(texts), size)]).cpu().numpy()
 
+    def jpeg_encoder(self) -> None:
+        return None
+
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return {}
 

@@ -1,17 +1,22 @@
 """A scene model at work: text and pixels in, vectors out. On the CPU it needs no torch."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from retrieval.imagery.picture import Box, Picture
 from retrieval.models.archive import Archive
 from retrieval.models.graphs import load_graph
-from retrieval.models.protocol import unit
+from retrieval.models.protocol import JpegEncoder, unit
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from retrieval.models.scene.torch_runner import ImageRunner
 
 HEAT_SIZE = 256
 TEXT_BATCH = 256
@@ -23,13 +28,22 @@ class SceneModel:
         self.config = SceneConfig(**archive.about["config"])
         self.vocabulary = Vocabulary(archive.about["words"], self.config.drop_stop_words)
         self.dimension = self.config.dimension
-        self.batch_size = 256 if device == "cuda" else 8
+        self.batch_size = 512 if device == "cuda" else 8
+        self._starting = threading.Lock()
 
     def view(self, picture: Picture, box: Box | None) -> np.ndarray:
         return np.asarray(picture.read(box, (self.config.image_size,) * 2))
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
-        return unit(self._on_card(pixels) if self._device == "cuda" else self._cells(pixels).mean((2, 3)))
+        if self._device != "cuda":
+            return unit(self._cells(pixels).mean((2, 3)))
+        with self._starting:
+            runner = self._on_card
+        return unit(runner(pixels))
+
+    def jpeg_encoder(self) -> JpegEncoder | None:
+        with self._starting:
+            return self._card_jpegs if self._device == "cuda" else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         encoded = {text: tuple(self.vocabulary.encode(text)) for text in dict.fromkeys(texts)}
@@ -52,10 +66,16 @@ class SceneModel:
         return np.asarray(np.tensordot(query, cells, 1) / np.linalg.norm(cells.mean((1, 2))))
 
     @cached_property
-    def _on_card(self) -> Callable[[np.ndarray], np.ndarray]:
-        from retrieval.models.scene.torch_runner import image_runner
+    def _on_card(self) -> "ImageRunner":
+        from retrieval.models.scene.torch_runner import ImageRunner
 
-        return image_runner(self._archive, self._device)
+        return ImageRunner(self._archive, self._device)
+
+    @cached_property
+    def _card_jpegs(self) -> JpegEncoder | None:
+        from retrieval.models.scene.card_jpegs import CardJpegs
+
+        return CardJpegs.open(self._on_card, self.config.image_size, self.batch_size)
 
     @cached_property
     def _cells(self) -> Callable[[np.ndarray], np.ndarray]:

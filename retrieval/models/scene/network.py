@@ -5,12 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from retrieval.models.resnet import Standardise, resnet_trunk
+from retrieval.models.resnet import Standardise
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.saliency import Cbam, fuse
-
-TRUNK = "resnet18"
-TRUNK_CHANNELS = 512
+from retrieval.models.scene.trunk import TRUNK_CHANNELS, resnet18_trunk
 
 
 def aspp_unit(width: int, dilation: int) -> nn.Sequential:
@@ -74,7 +72,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.colour_cell = config.colour_cell
         self.standardise = Standardise()
-        self.trunk = resnet_trunk(TRUNK)
+        self.trunk = resnet18_trunk()
         self.weights = ScaleWeights(config) if config.dilations else None
         self.project = nn.Conv2d(TRUNK_CHANNELS, config.dimension, kernel_size=1)
 

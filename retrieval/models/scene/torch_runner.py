@@ -1,10 +1,10 @@
 """The image encoder run by torch: the path for a CUDA card."""
 
 import threading
-from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from retrieval.models.archive import Archive
 from retrieval.models.device import fast_precision
@@ -18,19 +18,24 @@ def load_network(archive: Archive) -> SceneNetwork:
     return network.eval()
 
 
-def image_runner(archive: Archive, device: str) -> Callable[[np.ndarray], np.ndarray]:
+class ImageRunner:
     """Pixels [N, H, W, 3] to the mean of their cells, [N, D]."""
-    encoder, lock = load_network(archive).image.to(device), threading.Lock()
 
-    def encode(pixels: np.ndarray) -> np.ndarray:
+    def __init__(self, archive: Archive, device: str) -> None:
+        self.device, self._lock = device, threading.Lock()
+        self.encoder = load_network(archive).image.requires_grad_(False).to(device)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
         try:
-            batch = torch.from_numpy(np.require(pixels, requirements="W")).to(device)
-            with lock, torch.inference_mode(), fast_precision(device):
-                vectors = encoder(batch).float().mean((2, 3))
+            with self._lock:
+                vectors = self.encode(torch.from_numpy(np.require(pixels, requirements="W")).to(self.device))
             return np.asarray(vectors.cpu().numpy())
         except torch.OutOfMemoryError:
             if len(pixels) == 1:
                 raise
-        return np.concatenate([encode(half) for half in np.array_split(pixels, 2)])
+        return np.concatenate([self(half) for half in np.array_split(pixels, 2)])
 
-    return encode
+    def encode(self, pixels: Tensor) -> Tensor:
+        with fast_precision(self.device):
+            cells: Tensor = self.encoder(pixels)
+        return cells.float().mean((2, 3))

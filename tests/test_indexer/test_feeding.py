@@ -1,0 +1,155 @@
+"""How a card is fed. Without one, a stand-in takes the JPEGs, so that all but nvJPEG and the graphs is tested."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from PIL import Image
+
+from indexer import build, processes
+from indexer.building import images
+from indexer.building.workers import Workers
+from indexer.processes import in_processes
+from retrieval import SkyseekError
+from retrieval.imagery.opening import open_picture
+from retrieval.models.protocol import JpegsRefused
+from retrieval.models.scene.card_jpegs import CardJpegs, resized
+from retrieval.models.scene.model import SceneModel
+from retrieval.store.catalog import Catalog
+from tests.making import difference, save, scene, stored
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks readers")
+PLAIN = ["grey.jpg", "wide.jpg", "444.jpg", *(f"{n}.jpg" for n in range(40))]
+
+
+@pytest.fixture
+def mixed(folder):
+    for n in range(40):
+        save(folder / f"{n}.jpg", n)
+    save(folder / "444.jpg", 41, subsampling=0)
+    scene(42).convert("L").save(folder / "grey.jpg")
+    scene(43, size=600).resize((700, 333)).save(folder / "wide.jpg")
+    scene(44).convert("CMYK").save(folder / "10-cmyk.jpg")
+    save(folder / "11-rgb.jpg", 45, keep_rgb=True)
+    save(folder / "12-progressive.jpg", 46, progressive=True)
+    (exif := Image.Exif())[0x0112] = 6
+    save(folder / "13-turned.jpg", 47, exif=exif)
+    save(folder / "14.png", 48)
+    save(folder / "15-tiled.jpg", 0, size=2100)
+    (folder / "16-cut.jpg").write_bytes((folder / "0.jpg").read_bytes()[:700])
+    return folder
+
+
+def stand_in(model, data, lengths):
+    from torchcodec.decoders import decode_jpeg
+
+    files = list(torch.from_numpy(data).split(lengths))
+    return model.embed_images(resized(decode_jpeg(files), model.config.image_size).numpy())
+
+
+def assert_alike(one, other):
+    rows = [stored(path) for path in (one, other)]
+    assert [key for key, _ in rows[0].values()] == [key for key, _ in rows[1].values()]
+    assert min(rows[0][id][1] @ rows[1][id][1] for id in rows[0]) > 0.99
+    with closing(Catalog(one)) as first, closing(Catalog(other)) as second:
+        assert [*map(tuple, first.db.execute("SELECT * FROM files"))] == [
+            *map(tuple, second.db.execute("SELECT * FROM files"))
+        ]
+
+
+@pytest.mark.parametrize("readers", [0, 2])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_card_takes_just_the_plain_jpegs_and_gives_the_same_collection(
+    mixed, sky, tmp_path, monkeypatch, device, readers
+):
+    plain, taken, embed = build(mixed, sky, device="cpu"), [], CardJpegs.__call__ if device == "cuda" else stand_in
+
+    def noting(self, data, lengths):
+        vectors = embed(self, data, lengths)
+        taken.extend(lengths)
+        return vectors
+
+    if device == "cuda":
+        monkeypatch.setattr(CardJpegs, "__call__", noting)
+    else:
+        monkeypatch.setattr(SceneModel, "jpeg_encoder", lambda self: lambda *files: noting(self, *files))
+    monkeypatch.setattr(Workers, "readers", lambda *_: readers)
+    monkeypatch.setattr(images, "spare_processes", lambda: readers)
+    monkeypatch.setattr(images, "CHUNK", 16)
+    assert build(mixed, tmp_path / "b.sky", device=device) == plain
+    assert [entry["path"] for entry in plain["skipped"]] == ["16-cut.jpg"]
+    assert sorted(taken) == sorted((mixed / name).stat().st_size for name in PLAIN)
+    assert_alike(sky, tmp_path / "b.sky")
+
+
+def test_jpegs_that_a_card_refuses_are_read_by_pillow(mixed, sky, tmp_path, monkeypatch):
+    def refuse(*_):
+        refusals.append(1)
+        raise JpegsRefused
+
+    plain, refusals = build(mixed, sky, device="cpu"), []
+    monkeypatch.setattr(SceneModel, "jpeg_encoder", lambda _: refuse)
+    monkeypatch.setattr(Workers, "readers", lambda *_: 2)
+    assert build(mixed, tmp_path / "b.sky", device="cpu") == plain
+    assert refusals
+    assert_alike(sky, tmp_path / "b.sky")
+
+
+@pytest.mark.gpu
+def test_a_build_goes_on_when_the_card_has_little_room(mixed, sky, tmp_path):
+    build(mixed, sky, device="cpu")
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 300e6
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        build(mixed, tmp_path / "b.sky", device="cuda")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert_alike(sky, tmp_path / "b.sky")
+
+
+@pytest.mark.parametrize("size", [(96, 96), (700, 333)])
+def test_torch_resizes_as_pillow_does(tmp_path, size):
+    (image := scene(1, size=600).resize(size)).save(tmp_path / "a.png")
+    [ours] = resized([torch.tensor(np.asarray(image)).permute(2, 0, 1)], 160)
+    with open_picture(tmp_path / "a.png") as picture:
+        assert difference(ours.numpy(), picture.pixels(None, 160)) < 0.3
+
+
+def test_arrays_come_back_whole_even_if_they_outgrow_shared_memory(monkeypatch):
+    def work(job):
+        return [np.full(size, job) for size in (10, job, 20)]
+
+    monkeypatch.setattr(processes, "SLOT_BYTES", 1000)
+    with in_processes(work, range(0, 400, 7), 3, lambda _, arrays: np.concatenate(arrays).tolist()) as results:
+        assert list(results) == [[job] * (30 + job) for job in range(0, 400, 7)]
+
+
+def test_a_killed_reader_gets_one_line():
+    with (
+        pytest.raises(SkyseekError, match="was killed"),
+        in_processes(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(9), 2, print) as results,
+    ):
+        list(results)
+
+
+def test_reading_processes_end_when_their_parent_is_killed():
+    script = """
+import os, time
+from indexer.processes import in_processes
+with in_processes(lambda job: os.getpid(), range(99), 1, lambda job, pid: pid) as results:
+    print(next(results), flush=True)
+    time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+        # The pipe closes when the last process that holds it has ended.
+        assert parent.communicate(timeout=3)[0] == b""
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
