@@ -4,7 +4,7 @@ A graph is exported from the torch definition when the model is saved. It carrie
 but borrows the file's: `graphs[name]` in the header says which tensor, 8-bit or restored, fills which slot.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__
@@ -16,7 +16,8 @@ def graph_key(name: str) -> str:
     return f"graph/{name}"
 
 
-def load_graph(archive: Archive, name: str) -> Callable[[np.ndarray], np.ndarray]:
+def load_graph(archive: Archive, name: str, lent: Mapping[str, np.ndarray] = {}) -> Callable[[np.ndarray], np.ndarray]:
+    """`lent` are tensors from outside the file."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -26,7 +27,10 @@ def load_graph(archive: Archive, name: str) -> Callable[[np.ndarray], np.ndarray
     if not __cpu_features__.get("AVX512VNNI"):  # Without it the fastest 8-bit sums saturate, so take slower ones.
         options.add_session_config_entry("session.x64quantprecision", "1")
     slots = archive.about["graphs"][name]
-    weights = [archive.stored(tensor) if packed else archive.weight(tensor) for tensor, packed in slots.values()]
+    weights = [
+        lent[tensor] if tensor in lent else (archive.stored if packed else archive.weight)(tensor)
+        for tensor, packed in slots.values()
+    ]
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
     if slots:
         options.add_external_initializers(list(slots), values)

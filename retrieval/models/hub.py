@@ -36,8 +36,11 @@ def download(repository: str, patterns: Sequence[str], revision: str | None = No
 
 def download_transformer(name: str, revision: str | None = None) -> Path:
     """The folder of a transformers model, given one or a name on the hub."""
+    return Path(name) if Path(name).is_dir() else download(name, TRANSFORMER_FILES, revision)
+
+
+def quieten_transformers() -> None:
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    return Path(name) if Path(name).is_dir() else download(name, TRANSFORMER_FILES, revision)

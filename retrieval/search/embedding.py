@@ -13,6 +13,7 @@ from retrieval.imagery.picture import Box, Picture
 from retrieval.models.loading import ModelSource, load_region_model, load_scene_model
 from retrieval.models.protocol import SceneEncoder, unit
 from retrieval.models.region.storing import as_query, from_stored
+from retrieval.models.region.text_graph import TextGraph
 from retrieval.search.query import Query, UnknownWords
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
@@ -30,8 +31,8 @@ class Models:
 
     def __init__(self, device: str) -> None:
         self._device = device
-        self._loaded: dict[str, Any] = {}
-        self._locks = {load_scene_model: threading.Lock(), load_region_model: threading.Lock()}
+        self._loaded: dict[tuple[object, str], Any] = {}
+        self._locks = {load: threading.Lock() for load in (load_scene_model, load_region_model, _load_text_graph)}
 
     def scenes(self, snapshot: Snapshot) -> SceneEncoder:
         model: SceneEncoder = self._load(snapshot.model_for("images"), load_scene_model)
@@ -41,11 +42,15 @@ class Models:
         model: RegionModel = self._load(snapshot.model_for("regions"), load_region_model)
         return model
 
+    def region_texts(self, snapshot: Snapshot) -> "TextGraph | RegionModel":
+        graph: TextGraph | None = self._load(snapshot.model_for("regions"), _load_text_graph)
+        return graph or self.regions(snapshot)
+
     def _load(self, source: ModelSource, load: Any) -> Any:
         with self._locks[load]:
-            if source.fingerprint not in self._loaded:
-                self._loaded[source.fingerprint] = load(source, self._device)
-            return self._loaded[source.fingerprint]
+            if (key := (load, source.fingerprint)) not in self._loaded:
+                self._loaded[key] = load(source, self._device)
+            return self._loaded[key]
 
 
 class Embedder:
@@ -84,7 +89,7 @@ class Embedder:
         return np.asarray(as_query(vector[None])[0]) if self._regions else vector
 
     def _texts(self, texts: Sequence[str]) -> np.ndarray:
-        model = self._models.regions(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
+        model = self._models.region_texts(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
         return np.where([[any(map(str.isalnum, text))] for text in texts], model.embed_texts(texts), 0)
 
     def _item(self, id: int, field: str, cut: Box | None) -> np.ndarray:
@@ -106,6 +111,10 @@ class Embedder:
             )
         model = self._models.scenes(self._snapshot)
         return np.asarray(model.embed_images(model.view(picture, box)[None, ..., :3])[0])
+
+
+def _load_text_graph(source: ModelSource, _: str) -> TextGraph | None:
+    return TextGraph.of(source.archive())
 
 
 def _texts_of(query: Query) -> list[str]:

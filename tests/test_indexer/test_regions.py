@@ -254,3 +254,12 @@ def test_region_training_writes_a_model_that_indexes(tmp_path, sky, monkeypatch,
     assert about["config"]["trunk"] == ("resnet50" if "recipe" in options else "resnet18")
     assert ("bridge" in about["classes"]) >= ("start" in options)
     assert build(folder, sky, region_model=tmp_path / "m")["region_model"].startswith("m (")
+
+
+def test_the_text_graph_agrees_with_torch_which_runs_a_model_that_has_none():
+    archive = find_model(None, "region").archive()
+    plain = replace(archive, about={key: value for key, value in archive.about.items() if key != "graphs"})
+    texts = ["a red lorry", "bus", "word " * 100, "机场 ?!", "[PAD] {} car"] * 14
+    by_graph, by_torch = (RegionModel.open(one, "cpu") for one in (archive, plain))
+    assert by_graph.embed_texts(texts) == pytest.approx(by_torch.embed_texts(texts), abs=1e-5)
+    assert ("backbone" in vars(by_graph), "backbone" in vars(by_torch)) == (False, True)

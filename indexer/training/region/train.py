@@ -19,12 +19,13 @@ from indexer.training.loading import made_ahead
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
 from indexer.training.region.examples import annotated_examples, with_old_classes
+from indexer.training.region.export import save_region_model
 from indexer.training.region.mosaics import MosaicMaker
 from indexer.training.region.recipes import RECIPES
 from indexer.training.region.task import RegionTask
 from indexer.training.region.wordings import ObjectClass, Wordings
 from retrieval.errors import DatasetError, ModelError
-from retrieval.models.archive import Archive, pack, write_archive
+from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
 from retrieval.models.loading import ModelSource
 from retrieval.models.region.config import RegionConfig
@@ -81,7 +82,7 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
 
     training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
     about = {"kind": "region", "config": asdict(config), "classes": model.classes, "training": training}
-    write_archive(output, about, pack(network))
+    save_region_model(output, network, backbone, about)
     return max(scores)
 
 

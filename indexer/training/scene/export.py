@@ -1,9 +1,7 @@
 """Saving a scene network with the ONNX graphs that run it on the CPU; see retrieval/models/graphs.py."""
 
-import io
 import logging
 import tempfile
-import warnings
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,11 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import numpy_helper
 from onnxruntime import quantization
-from torch import Tensor, nn
+from torch import nn
 
-from retrieval.models.archive import SCALE, SMALLEST_PACKED, pack, write_archive
+from indexer.training.graphs import as_tensor, borrow_weights, exported, pack_in_place
+from retrieval.models.archive import write_archive
 from retrieval.models.graphs import graph_key
 from retrieval.models.scene.network import SceneNetwork
 
@@ -29,17 +27,13 @@ def save_scene_model(
     """`samples` are training pictures [N, side, side, 3], which show the range of each 8-bit activation."""
     network = network.cpu().eval()
     _make_gains_positive(network.image)
-    tensors = pack(network)
-    restored = {name: tensors[name] * tensors[name + SCALE] for name in tensors if name + SCALE in tensors}
-    network.load_state_dict({name: torch.from_numpy(weight) for name, weight in restored.items()}, strict=False)
-    owners = {tensors[name].tobytes(): (name, True) for name in restored}
-    owners |= {weight.tobytes(): (name, False) for name, weight in restored.items()}
+    tensors, owners = pack_in_place(network)
 
-    image = _exported(network.image, torch.from_numpy(samples[:1].copy()), ("batch", "height", "width"), fold=True)
-    text = _exported(network.text, torch.zeros(1, 2, dtype=torch.long), ("batch", "words"), fold=False)
+    image = exported(network.image, torch.from_numpy(samples[:1].copy()), ("batch", "height", "width"), fold=True)
+    text = exported(network.text, torch.zeros(1, 2, dtype=torch.long), ("batch", "words"), fold=False)
     graphs = {"image": _quantised(image, samples), "text": text}
-    slots = {name: _borrow_weights(graph, owners) for name, graph in graphs.items()}
-    tensors |= {graph_key(name): np.frombuffer(graph.SerializeToString(), np.uint8) for name, graph in graphs.items()}
+    slots = {name: borrow_weights(graph, owners) for name, graph in graphs.items()}
+    tensors |= {graph_key(name): as_tensor(graph) for name, graph in graphs.items()}
     write_archive(path, about | {"graphs": slots}, tensors | more)
 
 
@@ -54,23 +48,6 @@ def _make_gains_positive(encoder: nn.Module) -> None:
             convolution.weight.mul_(signs[:, None, None, None])
             norm.weight.mul_(signs)
             norm.get_buffer("running_mean").mul_(signs)
-
-
-def _exported(module: nn.Module, example: Tensor, axes: tuple[str, ...], fold: bool) -> onnx.ModelProto:
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter is the one that makes a GRU a single operator of any length.
-        torch.onnx.export(
-            module,
-            (example,),
-            file,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=18,
-            do_constant_folding=fold,
-            input_names=["input"],
-            dynamic_axes={"input": dict(enumerate(axes))},
-        )
-    return onnx.load_from_string(file.getvalue())
 
 
 class _Batches(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -97,15 +74,3 @@ def _quantised(graph: onnx.ModelProto, samples: np.ndarray) -> onnx.ModelProto:
         finally:
             logging.disable(logging.NOTSET)
         return onnx.load(Path(folder, "graph.onnx"))
-
-
-def _borrow_weights(graph: onnx.ModelProto, owners: dict[bytes, tuple[str, bool]]) -> dict[str, tuple[str, bool]]:
-    """Empty each slot whose values the file already holds, and return the owner of each."""
-    slots = {}
-    for slot in graph.graph.initializer:
-        if np.prod(slot.dims) >= SMALLEST_PACKED and (owner := owners.get(numpy_helper.to_array(slot).tobytes())):
-            slots[slot.name] = owner
-            slot.CopyFrom(onnx.TensorProto(name=slot.name, dims=slot.dims, data_type=slot.data_type))
-            slot.data_location = onnx.TensorProto.EXTERNAL
-            slot.external_data.add(key="location", value="borrowed")
-    return slots

@@ -11,11 +11,12 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from retrieval.errors import ModelError
 from retrieval.models.clip.towers import Towers
-from retrieval.models.hub import download_transformer
+from retrieval.models.hub import download_transformer, quieten_transformers
 
 
 class TransformerModel(Towers):
     def __init__(self, name: str, revision: str | None, device: str) -> None:
+        quieten_transformers()
         folder = download_transformer(name, revision)
         try:
             network = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)

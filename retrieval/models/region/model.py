@@ -12,6 +12,7 @@ from retrieval.models.archive import Archive
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.network import RegionNetwork, Regions
 from retrieval.models.region.text import TextBackbone
+from retrieval.models.region.text_graph import TextGraph
 from retrieval.models.region.windows import as_batch, find_regions, merge, zoomed, zooms
 from retrieval.models.resnet import fold_batch_norms
 
@@ -31,8 +32,10 @@ class Found(NamedTuple):
 
 
 class RegionModel:
-    def __init__(self, config: RegionConfig, network: RegionNetwork, classes: dict[str, str]) -> None:
-        self.config, self.network, self.classes = config, network, classes
+    def __init__(
+        self, config: RegionConfig, network: RegionNetwork, classes: dict[str, str], texts: TextGraph | None = None
+    ) -> None:
+        self.config, self.network, self.classes, self._texts = config, network, classes, texts
 
     @classmethod
     def open(cls, archive: Archive, device: str) -> "RegionModel":
@@ -40,7 +43,7 @@ class RegionModel:
         network = RegionNetwork(config)
         archive.fill(network)
         fold_batch_norms(network.eval())
-        return cls(config, network.to(device), archive.about["classes"])
+        return cls(config, network.to(device), archive.about["classes"], TextGraph.of(archive))
 
     @cached_property
     def backbone(self) -> TextBackbone:
@@ -72,6 +75,8 @@ class RegionModel:
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        if self._texts:
+            return self._texts.embed_texts(texts)
         tokens, mask = self.backbone(texts)
         vectors: np.ndarray = self.network.text(tokens.to(self._device), mask.to(self._device)).cpu().numpy()
         return vectors

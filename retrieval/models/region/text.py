@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from retrieval.errors import ModelError
-from retrieval.models.hub import download_transformer
+from retrieval.models.hub import download_transformer, quieten_transformers
 from retrieval.models.region.config import RegionConfig
 
 FFC_WIDTH = 256
@@ -20,23 +20,24 @@ class TextBackbone:
     def __init__(self, config: RegionConfig) -> None:
         from transformers import AutoModel, AutoTokenizer
 
+        quieten_transformers()
         folder = download_transformer(config.text_backbone, config.text_revision)
         self._config, self._lock = config, threading.Lock()
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            self._bert = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False).eval()
+            self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            self.bert = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False).eval()
         except (OSError, ValueError) as error:
             raise ModelError(f"{config.text_backbone} is not a BERT with safetensors weights.") from error
-        self.width: int = self._bert.config.hidden_size
+        self.width: int = self.bert.config.hidden_size
 
     @torch.no_grad()
     def __call__(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         prompts = [self._config.prompt.format(text) for text in texts]
         with self._lock:  # A fast tokenizer cannot be shared by threads.
-            inputs = self._tokenizer(
+            inputs = self.tokenizer(
                 prompts, padding=True, truncation=True, max_length=self._config.tokens, return_tensors="pt"
             )
-        features, mask = self._bert(**inputs).last_hidden_state, inputs["attention_mask"].bool()
+        features, mask = self.bert(**inputs).last_hidden_state, inputs["attention_mask"].bool()
         missing = self._config.tokens - mask.shape[1]
         return functional.pad(features, (0, 0, 0, missing)), functional.pad(mask, (0, missing))
 

@@ -1,0 +1,57 @@
+"""Exporting ONNX graphs that borrow their weights; retrieval/models/graphs.py runs them."""
+
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from retrieval.models.archive import SCALE, SMALLEST_PACKED, pack
+
+Owners = dict[bytes, tuple[str, bool]]
+"""For some values, the stored tensor that holds them, and whether they are taken as stored."""
+
+
+def pack_in_place(network: nn.Module) -> tuple[dict[str, np.ndarray], Owners]:
+    """The tensors to store. The network is left with the weights that they restore, so that its graph has them."""
+    tensors = pack(network)
+    restored = {name: tensors[name] * tensors[name + SCALE] for name in tensors if name + SCALE in tensors}
+    network.load_state_dict({name: torch.from_numpy(weight) for name, weight in restored.items()}, strict=False)
+    owners = {tensors[name].tobytes(): (name, True) for name in restored}
+    return tensors, owners | {weight.tobytes(): (name, False) for name, weight in restored.items()}
+
+
+def exported(module: nn.Module, example: Tensor, axes: tuple[str, ...], fold: bool) -> onnx.ModelProto:
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter is the one that makes a GRU a single operator of any length.
+        torch.onnx.export(
+            module,
+            (example,),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=18,
+            do_constant_folding=fold,
+            input_names=["input"],
+            dynamic_axes={"input": dict(enumerate(axes))},
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def borrow_weights(graph: onnx.ModelProto, owners: Owners) -> dict[str, tuple[str, bool]]:
+    """Empty each slot whose values the file already holds, and return the owner of each."""
+    slots = {}
+    for slot in graph.graph.initializer:
+        if np.prod(slot.dims) >= SMALLEST_PACKED and (owner := owners.get(numpy_helper.to_array(slot).tobytes())):
+            slots[slot.name] = owner
+            slot.CopyFrom(onnx.TensorProto(name=slot.name, dims=slot.dims, data_type=slot.data_type))
+            slot.data_location = onnx.TensorProto.EXTERNAL
+            slot.external_data.add(key="location", value="borrowed")
+    return slots
+
+
+def as_tensor(graph: onnx.ModelProto) -> np.ndarray:
+    return np.frombuffer(graph.SerializeToString(), np.uint8)
