@@ -1,6 +1,7 @@
 """The one writer of a collection. Files go to disk first; only the catalog's commit makes them count."""
 
 import json
+import math
 import shutil
 import time
 import uuid
@@ -47,7 +48,7 @@ class Writer:
         self.next_id: int = catalog.meta("next_id", 1)
         self._commits = 0
         self._pending: dict[str, list[Segment]] = defaultdict(list)
-        self._committed_changes, self._committed_at = self.db.total_changes, time.monotonic()
+        self._committed_changes, self._due = self.db.total_changes, math.inf
 
     def set(self, key: str, value: object) -> None:
         if self.catalog.meta(key) != json.loads(text := json.dumps(value)):
@@ -94,9 +95,10 @@ class Writer:
         self.set(f"{kind}_model", {"name": source.name, "fingerprint": source.fingerprint, "file": name})
 
     def commit_if_due(self) -> None:
-        if time.monotonic() - self._committed_at >= SECONDS_BETWEEN_COMMITS * 2 ** (
-            self._commits // COMMITS_BEFORE_SLOWING
-        ):
+        """The clock starts at the first work after a commit, since each needless segment must later be merged."""
+        interval = SECONDS_BETWEEN_COMMITS * 2 ** (self._commits // COMMITS_BEFORE_SLOWING)
+        self._due = min(self._due, time.monotonic() + interval)
+        if time.monotonic() >= self._due:
             self.commit()
 
     def commit(self) -> None:
@@ -110,7 +112,7 @@ class Writer:
             self.set("generation", uuid.uuid4().hex)
         self.db.execute("COMMIT")
         self.db.execute("BEGIN IMMEDIATE")
-        self._committed_changes, self._committed_at = self.db.total_changes, time.monotonic()
+        self._committed_changes, self._due = self.db.total_changes, math.inf
 
     def sweep(self) -> None:
         """Remove the files that the last commit does not name. A reader keeps what it has mapped."""

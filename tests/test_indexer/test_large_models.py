@@ -19,7 +19,7 @@ from retrieval.imagery.opening import open_picture
 from retrieval.models.archive import Archive
 from retrieval.models.loading import find_model, load_scene_model, load_towers
 from retrieval.models.protocol import unit
-from tests.making import save, scene, write_captions
+from tests.making import contents, save, scene, write_captions
 
 WORDS = ["<pad>", "<unk>", "a", "harbor", "forest", "of", "trees", "<end>"]
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -64,6 +64,13 @@ def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
     with open_picture(tmp_path / "a.png") as picture:
         assert model.embed_images(model.view(picture, None)[None])[0] @ unit(expected.image_embeds.numpy())[0] > 0.999
     assert model.embed_texts(["a harbor", "a forest of trees"])[0] @ unit(expected.text_embeds.numpy())[0] > 0.999
+
+
+def test_forked_readers_use_the_models_own_preprocessing(tmp_path, pairs, sky, monkeypatch):
+    build(pairs, sky, model=(path := save_tiny("CLIP", tmp_path / "model")))
+    monkeypatch.setattr("indexer.building.workers.Workers.readers", lambda *_: 2)
+    build(pairs, tmp_path / "b.sky", model=path)
+    assert contents(tmp_path / "b.sky") == contents(sky)
 
 
 def test_adapters_learn_teach_and_index(tmp_path, pairs, sky):
