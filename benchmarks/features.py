@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 
 from urllib3 import encode_multipart_formdata
 
-from benchmarks.measure import median_ms, row, serving, skyseek
+from benchmarks.measure import median_ms, row, run, serving, skyseek
 from indexer.datasets.dataset import Dataset
 from retrieval import Collection, Query
 from retrieval.terminal import log
@@ -33,6 +33,7 @@ def whole_jobs(captioned, boxes, scratch):
     shutil.copy(next(folder.rglob("*.jpg")), folder / "added.jpg")
     row("the same, one file added", *skyseek("index", folder, "-o", scratch / "small.sky"))
     row("info --check", *skyseek("info", scratch / "small.sky", "--check"))
+    row('python -c "import torch"', *run(sys.executable, "-c", "import torch", times=3))
     row("eval", *skyseek("eval", captioned))
     row("train, one epoch", *skyseek("train", captioned, "-o", scratch / "model", "--from", "bundled", "--epochs", 1))
     row("index --regions", *skyseek("index", boxes / "test", "-o", scratch / "regions.sky", "--regions"))
