@@ -27,8 +27,12 @@ def compress(vectors: np.ndarray, queries: np.ndarray) -> tuple[CompressedIndex,
     """The cheapest settings that reach the tuned recall, and the recall that they gave."""
     # FAISS and numpy each bring a pool of threads, and the two slow each other.
     with threadpool_limits({"libscipy_openblas": 1}):
-        index = _trained(vectors)
-        tenth_best = _fill(index, vectors, queries)
+        projection, lists = _trained(vectors)
+        tenth_best = _fill(lists, projection, vectors, queries)
+        transform = faiss.LinearTransform(vectors.shape[1], len(projection), False)
+        faiss.copy_array_to_vector(projection.ravel(), transform.A)
+        transform.is_trained = True
+        index = faiss.IndexPreTransform(transform, faiss.IndexIVFPQFastScan(lists))
         return _tuned(index, vectors, queries, tenth_best)
 
 
@@ -47,22 +51,18 @@ def _tuned(
     return compressed, recall
 
 
-def _trained(vectors: np.ndarray) -> Any:
+def _trained(vectors: np.ndarray) -> tuple[np.ndarray, Any]:
     """A projection onto the directions that matter, inverted lists, and 4-bit codes of the residuals."""
     lists = 2 ** round(math.log2(len(vectors)) / 2)
     rows = np.random.default_rng(0).choice(len(vectors), min(len(vectors), POINTS_A_LIST * lists), replace=False)
     sample = vectors[np.sort(rows)].astype(np.float32)
     projection = _projection(sample)
-    transform = faiss.LinearTransform(sample.shape[1], len(projection), False)
-    faiss.copy_array_to_vector(projection.ravel(), transform.A)
-    transform.is_trained = True
-    codes = faiss.index_factory(
-        len(projection), f"IVF{lists},PQ{len(projection) // 2}x4fsr", faiss.METRIC_INNER_PRODUCT
+    index: Any = faiss.index_factory(
+        len(projection), f"IVF{lists},PQ{len(projection) // 2}x4np", faiss.METRIC_INNER_PRODUCT
     )
-    faiss.extract_index_ivf(codes).cp.min_points_per_centroid = 1  # Only silences advice on small sets.
-    index = faiss.IndexPreTransform(transform, codes)
-    index.train(sample)
-    return index
+    index.cp.min_points_per_centroid = 1  # Only silences advice on small sets.
+    index.train(sample @ projection.T)
+    return projection, index
 
 
 def _projection(sample: np.ndarray) -> np.ndarray:
@@ -75,19 +75,24 @@ def _projection(sample: np.ndarray) -> np.ndarray:
     return np.asarray(turn @ directions[:, ::-1][:, :rank].T, np.float32)
 
 
-def _fill(index: Any, vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Add the vectors, and return each query's tenth best score. FAISS spreads only part of adding over cores."""
+def _fill(index: Any, projection: np.ndarray, vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Add the vectors, and return each query's tenth best score.
+
+    FAISS spreads only part of adding over cores, so shards are merged. They take FastScan's layout only afterwards,
+    since merging lists in that layout overruns their memory (FAISS 1.15).
+    """
     empty, best = faiss.clone_index(index), np.full((len(queries), 10), -np.inf, np.float32)
 
     def shard(start: int) -> tuple[Any, np.ndarray]:
         faiss.omp_set_num_threads(1)  # For this thread alone.
         block, part = vectors[start : start + BLOCK].astype(np.float32), faiss.clone_index(empty)
-        part.add(block)
+        part.add(block @ projection.T)
         return part, _ten_best(queries @ block.T)
 
-    for part, scores in in_order(shard, range(0, len(vectors), BLOCK), min(MOST_THREADS, cores())):
-        index.merge_from(part, index.ntotal)
-        best = _ten_best(np.hstack([best, scores]))
+    with threadpool_limits(1):
+        for part, scores in in_order(shard, range(0, len(vectors), BLOCK), min(MOST_THREADS, cores())):
+            index.merge_from(part, index.ntotal)
+            best = _ten_best(np.hstack([best, scores]))
     return np.asarray(best.min(1))
 
 

@@ -154,3 +154,12 @@ def test_damage_in_a_large_index_is_named_and_the_search_is_exact(data, tabled, 
     hits = found(open_set(data, tabled), data[2][:1], 10, IDS[::2])
     assert hits == [brute_force(data, data[2][0], 10, IDS[::2])]
     assert "b.faiss is missing or damaged" in caplog.text
+
+
+def test_shards_whose_lists_end_on_whole_blocks_merge_with_every_row_once(data):
+    vectors = np.tile(data[1][:8], (6144, 1)).astype(np.float16)  # Three shards, with 2,048 copies of a row in each.
+    compressed, recall = compress(vectors, data[2])
+    lists = compressed.lists.invlists
+    rows = [faiss.rev_swig_ptr(lists.get_ids(n), lists.list_size(n)) for n in range(lists.nlist) if lists.list_size(n)]
+    assert np.sort(np.concatenate(rows)).tolist() == list(range(len(vectors)))
+    assert recall >= 0.985
