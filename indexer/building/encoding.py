@@ -18,7 +18,7 @@ from retrieval.models.protocol import JpegsRefused, SceneEncoder
 from retrieval.terminal import log
 
 FEWEST_VIEWS_A_JOB = 32
-JPEG_PIXELS_A_JOB = 2**26
+JPEG_PIXELS_A_JOB = 2**25
 """This bounds the memory that a card decodes into."""
 
 Read = tuple[list[Outcome], Iterable[Batch]]

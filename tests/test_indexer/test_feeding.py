@@ -21,6 +21,7 @@ from retrieval.imagery.opening import open_picture
 from retrieval.models.protocol import JpegsRefused
 from retrieval.models.scene.card_jpegs import CardJpegs, resized
 from retrieval.models.scene.model import SceneModel
+from retrieval.models.turns import InTurns
 from retrieval.store.catalog import Catalog
 from tests.making import difference, save, scene, stored
 
@@ -153,3 +154,16 @@ with in_processes(lambda job: os.getpid(), range(99), 1, lambda job, pid: pid) a
         # The pipe closes when the last process that holds it has ended.
         assert parent.communicate(timeout=3)[0] == b""
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_batch_that_does_not_fit_is_encoded_in_halves():
+    def encode(batch):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return 2 * batch
+
+    room = 3
+    assert InTurns("cpu")(encode, np.arange(11)).tolist() == list(range(0, 22, 2))
+    room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        InTurns("cpu")(encode, np.arange(11))

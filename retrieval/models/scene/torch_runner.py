@@ -1,15 +1,14 @@
 """The image encoder run by torch: the path for a CUDA card."""
 
-import threading
-
 import numpy as np
-import torch
 from torch import Tensor
 
 from retrieval.models.archive import Archive
 from retrieval.models.device import fast_precision
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.network import SceneNetwork
+from retrieval.models.scene.trunk import fused_for_a_card
+from retrieval.models.turns import InTurns
 
 
 def load_network(archive: Archive) -> SceneNetwork:
@@ -22,20 +21,16 @@ class ImageRunner:
     """Pixels [N, H, W, 3] to the mean of their cells, [N, D]."""
 
     def __init__(self, archive: Archive, device: str) -> None:
-        self.device, self._lock = device, threading.Lock()
-        self.encoder = load_network(archive).image.requires_grad_(False).to(device)
+        self._device, self._in_turns = device, InTurns(device)
+        self._encoder = load_network(archive).image
+        if device == "cuda":
+            self._encoder.trunk = fused_for_a_card(self._encoder.trunk)
+        self._encoder.requires_grad_(False).to(device)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        try:
-            with self._lock:
-                vectors = self.encode(torch.from_numpy(np.require(pixels, requirements="W")).to(self.device))
-            return np.asarray(vectors.cpu().numpy())
-        except torch.OutOfMemoryError:
-            if len(pixels) == 1:
-                raise
-        return np.concatenate([self(half) for half in np.array_split(pixels, 2)])
+        return self._in_turns(self.encode, pixels)
 
     def encode(self, pixels: Tensor) -> Tensor:
-        with fast_precision(self.device):
-            cells: Tensor = self.encoder(pixels)
+        with fast_precision(self._device):
+            cells: Tensor = self._encoder(pixels)
         return cells.float().mean((2, 3))
