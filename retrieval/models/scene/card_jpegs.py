@@ -13,12 +13,13 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from retrieval.models.protocol import JpegsRefused
+from retrieval.models.protocol import JpegsRefused, unit
 from retrieval.models.scene.torch_runner import ImageRunner
 from retrieval.terminal import log
 
 DECODERS = 6
 SMALL_BATCH = 64
+LEAST_AGREEMENT = 0.99
 
 
 class CardJpegs:
@@ -27,19 +28,22 @@ class CardJpegs:
         for _ in range(DECODERS):
             self._streams.put(torch.cuda.Stream())
         blanks = [torch.zeros(size, side, side, 3, dtype=torch.uint8).cuda() for size in (batch_size, SMALL_BATCH)]
+        jpeg, pixels = _test_card(side)
         # Each library takes half a second to start, and neither may do so while a graph is recorded.
         with ThreadPoolExecutor(1) as beside:
-            trial = beside.submit(self._decoded, [_any_jpeg()])
+            trial = beside.submit(self._decoded, [torch.from_numpy(jpeg)])
             for blank in blanks:
                 runner.encode(blank)
         trial.result()
         self._large, self._small = (Recording(runner.encode, blank) for blank in blanks)
+        if self(jpeg, [len(jpeg)])[0] @ unit(runner(pixels[None]))[0] < LEAST_AGREEMENT:
+            raise JpegsRefused("this card and Pillow see a JPEG differently")
 
     @classmethod
     def open(cls, runner: ImageRunner, side: int, batch_size: int) -> "CardJpegs | None":
         try:
             return cls(runner, side, batch_size)
-        except (ImportError, OSError, RuntimeError) as error:  # torchcodec may lack CUDA, or the card room.
+        except (ImportError, OSError, RuntimeError, JpegsRefused) as error:  # No CUDA in torchcodec, or no room.
             log.debug("The CPU decodes JPEGs: %s", error)
             return None
 
@@ -94,6 +98,9 @@ def resized(images: Sequence[Tensor], side: int) -> Tensor:
     return pixels
 
 
-def _any_jpeg() -> Tensor:
-    Image.new("RGB", (64, 64)).save(file := io.BytesIO(), "JPEG")
-    return torch.frombuffer(file.getbuffer(), dtype=torch.uint8)
+def _test_card(side: int) -> tuple[np.ndarray, np.ndarray]:
+    """A colourful JPEG's bytes, and its pixels by Pillow."""
+    colours = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    Image.fromarray(colours).resize((256, 256)).save(file := io.BytesIO(), "JPEG")
+    pixels = Image.open(file).resize((side, side), Image.Resampling.BILINEAR)
+    return np.array(file.getbuffer()), np.asarray(pixels)
