@@ -72,7 +72,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.colour_cell = config.colour_cell
         self.standardise = Standardise()
-        self.trunk: nn.Module = resnet18_trunk()
+        self.trunk = resnet18_trunk()
         self.weights = ScaleWeights(config) if config.dilations else None
         self.project = nn.Conv2d(TRUNK_CHANNELS, config.dimension, kernel_size=1)
 

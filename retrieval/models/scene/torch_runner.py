@@ -7,7 +7,6 @@ from retrieval.models.archive import Archive
 from retrieval.models.device import fast_precision
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.network import SceneNetwork
-from retrieval.models.scene.trunk import fused_for_a_card
 from retrieval.models.turns import InTurns
 
 
@@ -22,10 +21,7 @@ class ImageRunner:
 
     def __init__(self, archive: Archive, device: str) -> None:
         self._device, self._in_turns = device, InTurns(device)
-        self._encoder = load_network(archive).image
-        if device == "cuda":
-            self._encoder.trunk = fused_for_a_card(self._encoder.trunk)
-        self._encoder.requires_grad_(False).to(device)
+        self._encoder = load_network(archive).image.requires_grad_(False).to(device)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         return self._in_turns(self.encode, pixels)

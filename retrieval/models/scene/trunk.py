@@ -2,11 +2,8 @@
 
 from collections import OrderedDict
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
-
-from retrieval.models.resnet import fold_batch_norms
 
 TRUNK = "resnet18"
 TRUNK_CHANNELS = 512
@@ -23,28 +20,6 @@ class Block(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         inner = relu(self.bn1(self.conv1(features)), inplace=True)
         return relu(self.bn2(self.conv2(inner)) + self.downsample(features), inplace=True)
-
-
-class FusedBlock(nn.Module):
-    """A block with folded batch norms, as two cuDNN kernels. Apart, sums and ReLUs take a quarter of a card's time."""
-
-    def __init__(self, block: Block) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, features: Tensor) -> Tensor:
-        one, two, shortcut = self.block.conv1, self.block.conv2, self.block.downsample(features)
-        inner = torch.cudnn_convolution_relu(features, one.weight, one.bias, one.stride, (1, 1), (1, 1), 1)
-        return torch.cudnn_convolution_add_relu(inner, two.weight, shortcut, 1, two.bias, two.stride, (1, 1), (1, 1), 1)
-
-
-def fused_for_a_card(trunk: nn.Module) -> nn.Module:
-    """The same function in float16, for inference."""
-    fold_batch_norms(trunk)
-    stem, _, activation, pool, *_ = trunk.children()
-    blocks = [FusedBlock(block) for block in trunk.modules() if isinstance(block, Block)]
-    fused = nn.Sequential(stem, pool, activation, *blocks).half()
-    return nn.utils.convert_conv2d_weight_memory_format(fused, torch.channels_last)
 
 
 def resnet18_trunk() -> nn.Sequential:
