@@ -8,7 +8,6 @@ from indexer.building.tiling import tile_sides
 from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import CollectionError
-from retrieval.store.layout import TARGETS
 from retrieval.terminal import counted, log
 
 MOST_DROPPED = 0.1
@@ -33,8 +32,7 @@ def reconcile(writer: Writer, dataset: Dataset, options: BuildOptions, prune: bo
             "If the folder is right and its disk is mounted, add --prune."
         )
     for path in gone:
-        writer.delete(TARGETS, known[path]["id"])
-        writer.db.execute("DELETE FROM files WHERE path = ?", (path,))
+        writer.forget(known[path]["id"])
     if gone:
         log.info("Dropped %s.", counted(len(gone), "file"))
 

@@ -70,7 +70,7 @@ def _headers(
     chunks = [paths[at : at + CHUNK] for at in range(0, len(paths), CHUNK)]
     if is_remote(dataset.root):
         yield in_order(lambda some: (some, read(some)), ([path] for path in paths), REMOTE_READERS)
-    elif len(chunks) > 1 and (processes := min(len(chunks), spare_processes())) > 1:
+    elif (processes := min(len(chunks), spare_processes())) > 1:
         with in_processes(read, chunks, processes, lambda *both: both) as done, ThreadPoolExecutor(1) as beside:
             if not workers.ray:  # Waking a card takes as long as reading the headers.
                 beside.submit(lambda: workers.model.jpeg_encoder())

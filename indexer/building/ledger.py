@@ -13,7 +13,6 @@ from indexer.building.encoding import Encoded
 from indexer.building.survey import Part, Survey
 from indexer.building.writer import Writer, place_columns
 from indexer.datasets.dataset import Dataset
-from retrieval.store.layout import TARGETS
 
 
 class Progress(NamedTuple):
@@ -65,7 +64,7 @@ class Ledger:
         self._writer.add("images", rows, job.vectors[np.repeat(good, [len(one.views) for one in job.outcomes])])
         for path, id in empty:
             if not self._writer.catalog.value("SELECT 1 FROM items WHERE target = 'images' AND file = ?", id):
-                self._forget(id)
+                self._writer.forget(id)
                 self._writer.skip(path, "it is empty: every pixel is nodata, or each tile is one colour")
 
     def give_up(self, path: str, reason: str) -> None:
@@ -104,11 +103,7 @@ class Ledger:
         """Go back to the file's last whole version, or forget the file if it never had one."""
         id, state = self._ids.get(path), self._begun.pop(path, None)
         if id and not self._writer.catalog.value("SELECT stamp IS NOT NULL FROM files WHERE id = ?", id):
-            self._forget(self._ids.pop(path))
+            self._writer.forget(self._ids.pop(path))
         elif state:
             self._writer.delete(["images"], id, range(state.first_id, self._writer.next_id))
             self._db.execute("UPDATE files SET progress = NULL WHERE id = ?", (id,))
-
-    def _forget(self, id: int) -> None:
-        self._writer.delete(TARGETS, id)
-        self._db.execute("DELETE FROM files WHERE id = ?", (id,))

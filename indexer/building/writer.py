@@ -22,7 +22,7 @@ from retrieval.imagery.picture import Box
 from retrieval.models.loading import Kind, ModelSource
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import CORNERS
-from retrieval.store.layout import CATALOG, DATA, FORMAT, WRITER_LOCK
+from retrieval.store.layout import CATALOG, DATA, FORMAT, TARGETS, WRITER_LOCK
 from retrieval.store.segment import Segment, open_segment, write_segment
 
 ROWS_A_STATEMENT = 512
@@ -75,6 +75,10 @@ class Writer:
     def delete(self, targets: Iterable[str], file: int | None, ids: range = range(2**62)) -> None:
         sql = "DELETE FROM items INDEXED BY items_of_file WHERE target = ? AND file IS ? AND id >= ? AND id < ?"
         self.db.executemany(sql, [(target, file, ids.start, ids.stop) for target in targets])
+
+    def forget(self, file: int) -> None:
+        self.delete(TARGETS, file)
+        self.db.execute("DELETE FROM files WHERE id = ?", (file,))
 
     def skip(self, path: str, reason: str) -> None:
         self.db.execute("REPLACE INTO skipped VALUES (?, ?)", (path, reason))

@@ -1,4 +1,4 @@
-"""ResNet18, with torchvision's weight names. Importing torchvision would double the time that a card takes to start."""
+"""ResNet18, with torchvision's weight names. Importing torchvision takes as long as importing torch."""
 
 from collections import OrderedDict
 
