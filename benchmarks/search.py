@@ -6,6 +6,7 @@ Each PYTHON is that of a virtual environment with the peer and h5py. A peer's in
 """
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -23,7 +24,7 @@ from retrieval import Collection, Filter
 from retrieval.search.scan import best_rows
 
 ENOUGH = 0.95
-LAZIER = ((8, 4), (4, 4), (4, 2), (3, 2), (2, 2), (1, 1))
+LAZIER = ((4, 2), (3, 2), (2.3, 2), (2, 2), (1.5, 2), (1.5, 1), (1, 1), (0.5, 1))
 """By how much to divide the tuned probes and short list, for the plot."""
 
 
@@ -89,7 +90,7 @@ def main(work, rows, plot, *pythons):
         filtered = own_point(f"after {first_use:.1f} ms for its first use", hundredth, filtered_judge)
         index, record, curves = segment.indexes["compressed"], segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:
-            index.nprobe, index.shortlist = max(1, record.nprobe // fewer), max(48, record.shortlist // shorter)
+            index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(48, record.shortlist // shorter)
             curves["skyseek"].append(own_point(f"{index.nprobe} lists, {index.shortlist} rows", images.live, judge))
         start = time.perf_counter()
         compress(segment.vectors, queries[-128:])

@@ -16,6 +16,8 @@ from retrieval.search.scan import ROUNDING, best_rows
 TUNED_RECALL = 0.985
 """At 10. It is above the promised 0.95, since users' queries are not the ones tuned on."""
 KEPT_VARIANCE = 0.98
+MOST_CODES = 256
+"""A code for each direction makes the short list far shorter. Beyond this many, reading them costs more than that."""
 POINTS_A_LIST = 40
 BLOCK = 16_384
 MOST_THREADS = 16
@@ -41,7 +43,7 @@ def _tuned(
 ) -> tuple[CompressedIndex, float]:
     lists = faiss.extract_index_ivf(index).nlist
     # The last short list is so long that the search is exact, so some setting always passes.
-    settings = product(_doublings(2, lists), _doublings(2 * FIRST_HITS, len(vectors)))
+    settings = product(_steps(2, lists, 2**0.5), _steps(2 * FIRST_HITS, len(vectors), 2))
     for nprobe, shortlist in sorted(settings, key=lambda s: len(vectors) * s[0] / lists + RESCORING_COST * s[1]):
         compressed = CompressedIndex(index, nprobe, shortlist)
         lists_found = compressed.candidates(queries, FIRST_HITS, Allowed(len(vectors)))
@@ -57,9 +59,8 @@ def _trained(vectors: np.ndarray) -> tuple[np.ndarray, Any]:
     rows = np.random.default_rng(0).choice(len(vectors), min(len(vectors), POINTS_A_LIST * lists), replace=False)
     sample = vectors[np.sort(rows)].astype(np.float32)
     projection = _projection(sample)
-    index: Any = faiss.index_factory(
-        len(projection), f"IVF{lists},PQ{len(projection) // 2}x4np", faiss.METRIC_INNER_PRODUCT
-    )
+    codes = len(projection) if len(projection) <= MOST_CODES else len(projection) // 2
+    index: Any = faiss.index_factory(len(projection), f"IVF{lists},PQ{codes}x4np", faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid = 1  # Only silences advice on small sets.
     index.train(sample @ projection.T)
     return projection, index
@@ -100,5 +101,6 @@ def _ten_best(scores: np.ndarray) -> np.ndarray:
     return np.partition(scores, -min(10, scores.shape[1]), axis=1)[:, -10:].copy()
 
 
-def _doublings(first: int, last: int) -> list[int]:
-    return [min(last, first << step) for step in range(math.ceil(math.log2(max(1, last / first))) + 1)]
+def _steps(first: int, last: int, growth: float) -> list[int]:
+    count = math.ceil(math.log(max(1, last / first), growth))
+    return [*(round(first * growth**step) for step in range(count)), last]

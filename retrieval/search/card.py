@@ -23,7 +23,7 @@ BLOCK = 2**17
 LONGEST_LIST, MOST_PROBES = 512, 1024
 """FAISS documents 2,048 for both. But for a longer list its 8-bit kernel outgrows shared memory, and aborts."""
 SHORTEST_LIST = 64
-MORE_PROBES, SHORTER_LIST = 2, 4
+MORE_PROBES, SHORTER_LIST = 4, 4
 """Beside the CPU's tuned settings. A card reads lists cheaply but ranks slowly, and its codes are more exact."""
 
 _lock = threading.Lock()  # FAISS's GPU indexes are not thread-safe, even to read.

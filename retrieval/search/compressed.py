@@ -1,5 +1,7 @@
 """The compressed FAISS index of a large segment. It only makes a short list, which is then scored exactly."""
 
+import math
+from collections import defaultdict
 from itertools import count as counter
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,18 @@ FIRST_HITS = 48
 """The tuned short list gives this many hits; deeper ones get a search that is wider in proportion."""
 SPARING_SEARCHES = 4
 """So many searches read only the lists that they probe. After them, it pays to read the rest."""
+ENOUGH_ALLOWED = 0.8
+"""An unfiltered short list will do if a filter keeps this share of it."""
+QUERY_BY_QUERY = 11
+"""FastScan's kernel. Its default is made for large batches, and takes half as long again over one query."""
 
 
 class CompressedIndex:
     def __init__(self, index: Any, nprobe: int, shortlist: int, file: IndexFile | None = None) -> None:
         self.index, self.nprobe, self.shortlist = index, nprobe, shortlist
         self.lists = faiss.extract_index_ivf(index)
+        fast_scan: Any = faiss.downcast_index(self.lists)
+        fast_scan.implem = QUERY_BY_QUERY
         transform: Any = faiss.downcast_VectorTransform(index.chain.at(0))
         self.projection: np.ndarray = faiss.vector_to_array(transform.A).reshape(transform.d_out, transform.d_in)
         self._file, self._searches = file, counter()
@@ -35,14 +43,26 @@ class CompressedIndex:
         widening = max(1, count // FIRST_HITS)
         if self.shortlist * widening > allowed.total / 4:
             return [None] * len(queries)
-        parameters, projected = faiss.SearchParametersIVF(), queries @ self.projection.T
-        # A filter may rule out just the lists nearest the query, so a real one probes them all.
-        filtered = allowed.mask is not None and allowed.total < 0.8 * len(allowed.mask)
-        parameters.nprobe = self.lists.nlist if filtered else min(self.lists.nlist, self.nprobe * widening)
-        parameters.sel = allowed.selector
+        projected, nprobe, length = queries @ self.projection.T, self.nprobe * widening, self.shortlist * widening
+        found = self._search(projected, nprobe, length)
+        if allowed.mask is not None:
+            # The less a filter keeps of what is near a query, the further off its best rows may lie.
+            wider = defaultdict(list)
+            for place, rows in enumerate(found):
+                found[place] = rows[allowed.mask[rows]]
+                if (kept := len(found[place])) < ENOUGH_ALLOWED * length:
+                    wider[2 ** math.ceil(math.log2(length / kept)) if kept else self.lists.nlist].append(place)
+            for times, places in wider.items():
+                again = self._search(projected[places], times * nprobe, length, allowed.selector)
+                for place, rows in zip(places, again, strict=True):
+                    found[place] = rows
+        return [rows if len(rows) >= count else None for rows in found]
+
+    def _search(self, projected: np.ndarray, nprobe: int, length: int, selector: Any = None) -> list[np.ndarray]:
+        parameters = faiss.SearchParametersIVF()
+        parameters.nprobe, parameters.sel = min(nprobe, self.lists.nlist), selector
         if self._file and self._file.unread:
             sparing = next(self._searches) < SPARING_SEARCHES
             _, probed = self.lists.quantizer.search(projected, parameters.nprobe if sparing else self.lists.nlist)
             self._file.read_lists(np.unique(probed).tolist())
-        _, found = self.lists.search(projected, self.shortlist * widening, params=parameters)
-        return [rows[rows >= 0] if rows[count - 1] >= 0 else None for rows in found]
+        return [rows[rows >= 0] for rows in self.lists.search(projected, length, params=parameters)[1]]

@@ -115,6 +115,25 @@ def test_a_filter_that_rules_out_the_nearest_rows_still_fills_the_page(data):
     assert np.isin(hits, far).all()
 
 
+def test_a_filter_that_keeps_most_rows_but_few_near_the_query_keeps_its_recall(data):
+    vectors, right = open_set(data, replace(data[3], nprobe=4)), []
+    index = vectors.segments[0]._compressed()
+    lists = index.lists.quantizer.assign(data[1].astype(np.float32) @ index.projection.T, 1)[:, 0]
+    for query in data[2][:-1]:
+        nearest = index.lists.quantizer.assign(query[None] @ index.projection.T, 8)
+        poor = brute_force(data, query, None, IDS[np.isin(lists, nearest[0, :4])])[-60:]  # They fill a first tier.
+        allowed = np.union1d(IDS[~np.isin(lists, nearest)], poor)
+        assert len(allowed) > 0.8 * ROWS
+        right.append(np.isin(found(vectors, query[None], 10, allowed), brute_force(data, query, 10, allowed)))
+    assert np.mean(right) >= 0.95
+
+
+@pytest.mark.parametrize("step", [1, 2, 5])
+def test_a_batch_finds_what_its_queries_find_alone(data, step):
+    vectors, allowed = open_set(data, data[3]), IDS[::step]
+    assert found(vectors, data[2], 60, allowed) == [found(vectors, query[None], 60, allowed)[0] for query in data[2]]
+
+
 @pytest.mark.parametrize("compressed", [False, True])
 def test_paging_to_the_end_gives_each_live_row_once(data, compressed):
     vectors = open_set(data, data[3] if compressed else None, deleted=IDS[::7])
@@ -147,12 +166,17 @@ def test_a_large_index_is_read_a_list_at_a_time_and_answers_alike(data, tabled):
     assert faiss.deserialize_index(np.fromfile(data[0] / "b.faiss", np.uint8)).ntotal == ROWS
 
 
+def test_a_broad_filter_reads_few_of_the_lists(data, tabled):
+    vectors = open_set(data, tabled)
+    found(vectors, data[2][:1], 10, IDS[::2])
+    assert 128 - 8 <= len(vectors.segments[0].indexes["compressed"]._file.unread) < 128 - 2
+
+
 @pytest.mark.parametrize("place", [0.4, 0.999, 1 - 1e-9], ids=["a list", "the table", "the mark"])
 def test_damage_in_a_large_index_is_named_and_the_search_is_exact(data, tabled, caplog, place):
     content = np.memmap(data[0] / "b.faiss")
     content[int(place * len(content))] ^= 1
-    hits = found(open_set(data, tabled), data[2][:1], 10, IDS[::2])
-    assert hits == [brute_force(data, data[2][0], 10, IDS[::2])]
+    assert found(open_set(data, replace(tabled, nprobe=128)), data[2][:1], 10) == [brute_force(data, data[2][0], 10)]
     assert "b.faiss is missing or damaged" in caplog.text
 
 
