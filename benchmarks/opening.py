@@ -8,7 +8,8 @@ import sys
 
 from benchmarks.measure import row, run, skyseek
 
-QUERY = "boats in a harbor"
+QUERY = "boats in a harbr"
+"""Misspelt, since stemming and suggesting are the slow case."""
 OPENING = f"""
 import sys, time, faiss, onnxruntime
 from retrieval import Collection

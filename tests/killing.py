@@ -16,7 +16,7 @@ from retrieval.terminal import log
 from tests.making import contents, save, stored
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "indexer.building.build", "retrieval.imagery.raster", "nltk"])
+PROCESSES.set_forkserver_preload([__name__, "indexer.building.build", "retrieval.imagery.raster"])
 
 
 def eager_build(folder, collection, started):

@@ -93,7 +93,7 @@ def test_an_unknown_word_is_matched_by_stem_or_else_only_suggested():
     assert vocabulary.encode("a flood") == []
 
 
-@pytest.mark.parametrize("text", ["two planes .", "T-junction, near l'eau!", "机场 1", "a ?! b", ""])
+@pytest.mark.parametrize("text", ["two planes .", "T-junction, near l'eau!", "机场 1", "a ?! b", "“it’s”—«ok»", ""])
 def test_words_are_nltks(text):
     assert split_words(text) == [token for token in wordpunct_tokenize(text.lower()) if token.isalnum()]
 

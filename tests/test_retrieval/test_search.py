@@ -180,10 +180,10 @@ def test_a_stored_format_1_collection_opens_whole(sky):
 
 
 @pytest.mark.parametrize("target", ["images", "regions"])
-def test_a_text_query_on_the_cpu_needs_no_torch(regions_sky, target):
+def test_a_text_query_on_the_cpu_needs_neither_torch_nor_nltk(regions_sky, target):
     code = (
         "import sys; from retrieval import Collection;"
-        "assert Collection.open(sys.argv[1], 'cpu').search('boats', target=sys.argv[2]);"
-        "assert 'torch' not in sys.modules"
+        "assert Collection.open(sys.argv[1], 'cpu').search('boats in a harbr', target=sys.argv[2]);"
+        "assert not {'torch', 'nltk'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code, regions_sky, target], check=True)

@@ -4,11 +4,13 @@ import difflib
 import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
+from Stemmer import Stemmer
+
 STOP_WORDS = frozenset(Path(__file__).with_name("stop_words.txt").read_text().split())
-_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
+_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation + "‘’“”–—…", " "))
 
 
 def split_words(text: str) -> list[str]:
@@ -22,11 +24,9 @@ def split_words(text: str) -> list[str]:
     return [token for token in tokens if token.isalnum()]
 
 
-@lru_cache(maxsize=2**14)
-def _stem(word: str) -> str:
-    from nltk.stem.snowball import EnglishStemmer
-
-    return str(EnglishStemmer().stem(word))
+def _stems(words: Sequence[str]) -> list[str]:
+    """By Snowball's own stemmer, since importing nltk's outlasts the search. Threads cannot share one."""
+    return list(Stemmer("english", maxCacheSize=0).stemWords(words))
 
 
 class Vocabulary:
@@ -65,9 +65,10 @@ class Vocabulary:
         return [word for word in split_words(text) if not (self.drop_stop_words and word in STOP_WORDS)]
 
     def _id_of(self, word: str) -> int | None:
-        return self._ids[word] if word in self._ids else self._ids_by_stem.get(_stem(word))
+        return self._ids[word] if word in self._ids else self._ids_by_stem.get(_stems([word])[0])
 
     @cached_property
     def _ids_by_stem(self) -> dict[str, int]:
         # Reversed, so that the commonest word of a stem is the one that stays.
-        return {_stem(word): id for word, id in reversed(self._ids.items()) if word not in STOP_WORDS}
+        words = [word for word in reversed(self.words) if word not in STOP_WORDS]
+        return dict(zip(_stems(words), map(self._ids.__getitem__, words), strict=True))
