@@ -26,7 +26,7 @@ from indexer.parallel import in_order
 from indexer.training.pixels import load_pixels
 from indexer.training.scene.views import Views
 from retrieval.models.device import choose_device, fast_precision
-from retrieval.models.graphs import load_graph
+from retrieval.models.graphs import Graph
 from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.scene.torch_runner import load_network
 from retrieval.store.segment import Segment
@@ -39,7 +39,7 @@ SOURCE, DEVICE = find_model(None, "scene"), choose_device()
 def real_vectors(dataset, count):
     pixels = load_pixels([dataset.root / path for path in dataset.paths()], SIDE, DEVICE)
     views = Views(pixels, count // WINDOWS // len(pixels) + 1, DEVICE)
-    encoder, graph = load_network(SOURCE.archive()).image.to(DEVICE), load_graph(SOURCE.archive(), "image")
+    encoder, graph = load_network(SOURCE.archive()).image.to(DEVICE), Graph(SOURCE.archive(), "image")
 
     @torch.no_grad()
     def embed(numbers):

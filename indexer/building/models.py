@@ -4,8 +4,9 @@ from pathlib import Path
 
 from indexer.building.writer import Writer
 from retrieval.errors import CollectionError
-from retrieval.models.loading import Kind, ModelSource, find_model
+from retrieval.models.loading import BUNDLED, Kind, ModelSource, find_model
 from retrieval.store.health import is_intact
+from retrieval.terminal import log
 
 _FLAGS = {"scene": "--model", "region": "--region-model"}
 
@@ -18,6 +19,9 @@ def settle_model(writer: Writer, kind: Kind, given: str | Path | None) -> ModelS
         return kept
     source = find_model(given, kind)
     if kept and kept.fingerprint != source.fingerprint:
+        if intact and kept.name == source.name == BUNDLED:  # A script that names it must outlive an upgrade.
+            log.info("Keeping the earlier bundled %s model that built this collection.", kind)
+            return kept
         if not intact:
             raise CollectionError(
                 f"{kept.file} is missing or damaged. Give the model {kept} again with {_FLAGS[kind]}."

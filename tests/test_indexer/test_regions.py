@@ -24,6 +24,7 @@ from indexer.training.region.crops import Annotated
 from indexer.training.region.examples import with_old_classes
 from indexer.training.region.mosaics import MosaicMaker
 from retrieval import Collection, SkyseekError
+from retrieval.imagery.opening import open_picture
 from retrieval.models.archive import Archive
 from retrieval.models.loading import find_model, load_region_model
 from retrieval.models.region.model import RegionModel
@@ -250,16 +251,33 @@ def test_region_training_writes_a_model_that_indexes(tmp_path, sky, monkeypatch,
     monkeypatch.setattr("indexer.training.region.wordings.COLOURED_WORDINGS", 1)
     train(folder, tmp_path / "m", regions=True, epochs=1, image_size=128, **options)
     about = Archive.open(tmp_path / "m").about
+    assert len(about["graphs"]["trunk"]) >= 19  # Its convolutions borrow the file's weights.
     assert about["config"]["tdfc"] == ("without" not in options)
     assert about["config"]["trunk"] == ("resnet50" if "recipe" in options else "resnet18")
     assert ("bridge" in about["classes"]) >= ("start" in options)
     assert build(folder, sky, region_model=tmp_path / "m")["region_model"].startswith("m (")
 
 
-def test_the_text_graph_agrees_with_torch_which_runs_a_model_that_has_none():
+@pytest.fixture(scope="module")
+def both_ways():
+    """The bundled model, and the same as a file with no graphs."""
     archive = find_model(None, "region").archive()
     plain = replace(archive, about={key: value for key, value in archive.about.items() if key != "graphs"})
-    texts = ["a red lorry", "bus", "word " * 100, "机场 ?!", "[PAD] {} car"] * 14
-    by_graph, by_torch = (RegionModel.open(one, "cpu") for one in (archive, plain))
+    return [RegionModel.open(one, "cpu") for one in (archive, plain)]
+
+
+def test_the_text_graph_agrees_with_torch_which_runs_a_model_that_has_none(both_ways):
+    texts, (by_graph, by_torch) = ["a red lorry", "bus", "word " * 100, "机场 ?!", "[PAD] {} car"] * 14, both_ways
     assert by_graph.embed_texts(texts) == pytest.approx(by_torch.embed_texts(texts), abs=1e-5)
     assert ("backbone" in vars(by_graph), "backbone" in vars(by_torch)) == (False, True)
+
+
+def test_the_8_bit_trunk_finds_what_torch_finds(both_ways, tmp_path):
+    AIRPORT.image.save(tmp_path / "a.png")
+    with open_picture(tmp_path / "a.png") as picture:
+        by_graph, by_torch = (model.find(picture, 0.7) for model in both_ways)
+    best = overlaps(by_graph.boxes, by_torch.boxes).max(1)
+    assert len(by_graph.boxes) == len(by_torch.boxes) >= len(PLANES)
+    assert best.values.min() > 0.9
+    assert np.vecdot(by_graph.vectors, by_torch.vectors[best.indices]).min() > 0.98
+    assert [bool(model.network.pyramid.trunk_graph) for model in both_ways] == [True, False]

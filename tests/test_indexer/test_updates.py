@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,14 @@ def test_a_rerun_inherits_options_and_refuses_other_vectors(tmp_path, folder, sk
     for option in ({"model": "bundled"}, {"tile": 256}, {"bands": "1,2,3"}):
         with pytest.raises(SkyseekError, match=rf"Leave out --{next(iter(option))}.*new collection"):
             build(folder, sky, **option)
+
+
+def test_naming_the_bundled_model_keeps_the_one_that_an_earlier_release_bundled(folder, sky, monkeypatch):
+    save(folder / "a.jpg")
+    first, old = build(folder, sky, model="bundled"), find_model(None, "scene")
+    monkeypatch.setattr("indexer.building.models.find_model", lambda *_: replace(old, fingerprint="0" * 64))
+    save(folder / "b.jpg", 1)
+    assert build(folder, sky, model="bundled") == first | {"files": 2, "images": 2}
 
 
 def test_many_updates_leave_few_files(folder, sky, built):

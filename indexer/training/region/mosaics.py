@@ -49,6 +49,11 @@ class MosaicMaker:
             np.concatenate([crop.colours for crop in crops]),
         )
 
+    def samples(self, count: int) -> np.ndarray:
+        """The pixels of crops like those trained on."""
+        random = np.random.default_rng(0)
+        return np.stack([self._crop(random).pixels for _ in range(count)])
+
     def _crop(self, random: np.random.Generator) -> Crop:
         if random.random() < ANYWHERE_SHARE:
             return random_crop(self.examples[random.choice(len(self.examples))], None, self.side, random)

@@ -36,6 +36,7 @@ from retrieval.models.resnet import load_imagenet
 from retrieval.terminal import counted, log
 
 ABLATIONS = {"tdfc": "tdfc", "ffc": "ffc", "deformable": "deformable", "filter-pool": "filter_pool"}
+SAMPLES = 64
 
 
 def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
@@ -76,13 +77,14 @@ def train_regions(folders: Sequence[Path], output: Path, options: TrainingOption
     task = RegionTask(network, recipe, len(examples), Wordings(classes, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
     settings = digest(recipe, options.seed, source and source.fingerprint, options.pretrained, classes, given)
+    mosaics = MosaicMaker(examples, recipe)
     # On the CPU the network needs every core, and cropping is a small part of a step.
-    batches = partial(made_ahead if device == "cuda" else map, MosaicMaker(examples, recipe))
+    batches = partial(made_ahead if device == "cuda" else map, mosaics)
     scores = fit(task, recipe.schedule, options.seed, output, settings, batches)
 
     training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
     about = {"kind": "region", "config": asdict(config), "classes": model.classes, "training": training}
-    save_region_model(output, network, backbone, about)
+    save_region_model(output, network, backbone, about, mosaics.samples(min(SAMPLES, len(task))))
     return max(scores)
 
 

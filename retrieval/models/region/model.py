@@ -9,6 +9,7 @@ import torch
 
 from retrieval.imagery.picture import Picture
 from retrieval.models.archive import Archive
+from retrieval.models.graphs import Graph, has_graph
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.network import RegionNetwork, Regions
 from retrieval.models.region.text import TextBackbone
@@ -43,6 +44,8 @@ class RegionModel:
         network = RegionNetwork(config)
         archive.fill(network)
         fold_batch_norms(network.eval())
+        if device == "cpu" and has_graph(archive, "trunk"):
+            network.pyramid.trunk_graph = Graph(archive, "trunk", every_core=True)
         return cls(config, network.to(device), archive.about["classes"], TextGraph.of(archive))
 
     @cached_property

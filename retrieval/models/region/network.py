@@ -100,7 +100,7 @@ class RegionNetwork(nn.Module):
         return proposals, losses
 
     def read(self, pixels: Tensor, maps: dict[str, Tensor], boxes: list[Tensor]) -> Reading:
-        cuts = self.align({name: maps[name].contiguous() for name in LEVELS}, boxes, _sizes(pixels))
+        cuts = self.align(_planar(maps), boxes, _sizes(pixels))
         with fast_precision(pixels.device.type, self.training):
             features = self.head(cuts)
         features = features.float()
@@ -112,6 +112,7 @@ class RegionNetwork(nn.Module):
         """The objects in one picture, [1, H, W, 3]."""
         maps, floor = self.maps(pixels), min(least_confidence, VOTING_CONFIDENCE)
         proposals, _ = self.propose(pixels, maps)
+        maps = _planar(maps)  # Once for both readings.
         first = self.read(pixels, maps, proposals)
         likely = first.object_logits.sigmoid() >= floor / 2
         boxes = BOX_CODER.decode_single(first.box_deltas[likely], proposals[0][likely])
@@ -133,6 +134,11 @@ def _voted(regions: Regions) -> Regions:
     voters[range(len(kept)), kept] = True
     votes = functional.normalize(voters * regions.confidences, 1)
     return Regions(votes @ regions.boxes, regions.confidences[kept], functional.normalize(votes @ regions.vectors))
+
+
+def _planar(maps: dict[str, Tensor]) -> dict[str, Tensor]:
+    """RoIAlign cannot read channels-last."""
+    return {name: maps[name].contiguous() for name in LEVELS}
 
 
 def _sizes(pixels: Tensor) -> list[tuple[int, int]]:

@@ -1,9 +1,11 @@
 """SIAM-CML's image side up to the feature maps: ResNet, deformable convolution, FPN and the filter pool."""
 
+import torch
 from torch import Tensor, nn
 from torchvision.ops import Conv2dNormActivation, DeformConv2d, FeaturePyramidNetwork
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
+from retrieval.models.graphs import Graph
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.resnet import Standardise, resnet_trunk
 
@@ -47,6 +49,8 @@ class Pyramid(nn.Module):
         super().__init__()
         self.standardise = Standardise()
         self.trunk = resnet_trunk(config.trunk)
+        self.trunk_graph: Graph | None = None
+        """The same in 8 bits, for a trained model on the CPU."""
         channels = [getattr(self.trunk, stage)[0].downsample[0].out_channels for stage in LEVELS]
         # Deformable convolution is slow, so only the smallest map gets it.
         self.deformable = DeformableBlock(channels[-1], config.width) if config.deformable else nn.Identity()
@@ -57,11 +61,17 @@ class Pyramid(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        features, stages = self.standardise(pixels), {}
+        stages = dict(zip(LEVELS, self.stages(pixels), strict=True))
+        stages["layer4"] = self.deformable(stages["layer4"])
+        levels = self.fpn(stages).items()
+        return {name: block(level) for (name, level), block in zip(levels, self.filter_pool, strict=True)}
+
+    def stages(self, pixels: Tensor) -> list[Tensor]:
+        if self.trunk_graph:
+            return [torch.from_numpy(stage).permute(0, 3, 1, 2) for stage in self.trunk_graph.outputs(pixels.numpy())]
+        features, stages = self.standardise(pixels), []
         for name, layer in self.trunk.named_children():
             features = layer(features)
             if name in LEVELS:
-                stages[name] = features
-        stages["layer4"] = self.deformable(features)
-        levels = self.fpn(stages).items()
-        return {name: block(level) for (name, level), block in zip(levels, self.filter_pool, strict=True)}
+                stages.append(features)
+        return stages

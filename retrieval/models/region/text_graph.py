@@ -1,6 +1,6 @@
 """A region model's whole text side as one ONNX graph, so that a typed query needs neither torch nor transformers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from retrieval.errors import ModelError
 from retrieval.models.archive import Archive
-from retrieval.models.graphs import load_graph
+from retrieval.models.graphs import Graph, has_graph
 from retrieval.models.hub import download_transformer
 from retrieval.models.region.config import RegionConfig
 
@@ -24,7 +24,7 @@ class TextGraph:
 
     @classmethod
     def of(cls, archive: Archive) -> "TextGraph | None":
-        return cls(archive) if "graphs" in archive.about else None
+        return cls(archive) if has_graph(archive, "text") else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         vectors = np.empty((len(texts), self._config.dimension), np.float32)
@@ -40,9 +40,9 @@ class TextGraph:
         return Tokenizer.from_buffer(self._archive.stored(TOKENIZER).tobytes())
 
     @cached_property
-    def _graph(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _graph(self) -> Graph:
         try:
-            return load_graph(self._archive, "text", backbone_weights(self._config))
+            return Graph(self._archive, "text", backbone_weights(self._config))
         except SafetensorError as error:
             raise ModelError(f"{self._config.text_backbone} is not the BERT that this model was made with.") from error
 

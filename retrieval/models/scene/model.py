@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from retrieval.imagery.picture import Box, Picture
 from retrieval.models.archive import Archive
-from retrieval.models.graphs import load_graph
+from retrieval.models.graphs import Graph
 from retrieval.models.protocol import JpegEncoder, unit
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.vocabulary import Vocabulary
@@ -78,9 +78,9 @@ class SceneModel:
         return CardJpegs.open(self._on_card, self.config.image_size, self.batch_size)
 
     @cached_property
-    def _cells(self) -> Callable[[np.ndarray], np.ndarray]:
-        return load_graph(self._archive, "image")
+    def _cells(self) -> Graph:
+        return Graph(self._archive, "image")
 
     @cached_property
-    def _sentences(self) -> Callable[[np.ndarray], np.ndarray]:
-        return load_graph(self._archive, "text")
+    def _sentences(self) -> Graph:
+        return Graph(self._archive, "text")
