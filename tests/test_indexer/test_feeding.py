@@ -1,4 +1,4 @@
-"""How a card is fed. Without one, a stand-in takes the JPEGs, so that all but nvJPEG and the graphs is tested."""
+"""How a card is fed. Without one, the CPU acts its part, so that all but CUDA and nvJPEG themselves is tested."""
 
 import os
 import signal
@@ -14,16 +14,17 @@ from PIL import Image
 
 from indexer import build, processes
 from indexer.building import images
+from indexer.building.reading import Batch
 from indexer.building.workers import Workers
 from indexer.processes import in_processes
 from retrieval import SkyseekError
 from retrieval.imagery.opening import open_picture
-from retrieval.models.protocol import JpegsRefused
+from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.scene.card_jpegs import CardJpegs, resized
-from retrieval.models.scene.model import SceneModel
 from retrieval.models.turns import InTurns
 from retrieval.store.catalog import Catalog
 from tests.making import difference, save, scene, stored
+from tests.pretend_card import pretend_card
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks readers")
 PLAIN = ["grey.jpg", "wide.jpg", "444.jpg", *(f"{n}.jpg" for n in range(40))]
@@ -47,13 +48,6 @@ def mixed(folder):
     return folder
 
 
-def stand_in(model, data, lengths):
-    from torchcodec.decoders import decode_jpeg
-
-    files = list(torch.from_numpy(data).split(lengths))
-    return model.embed_images(resized(decode_jpeg(files), model.config.image_size).numpy())
-
-
 def assert_alike(one, other):
     rows = [stored(path) for path in (one, other)]
     assert [key for key, _ in rows[0].values()] == [key for key, _ in rows[1].values()]
@@ -69,36 +63,57 @@ def assert_alike(one, other):
 def test_a_card_takes_just_the_plain_jpegs_and_gives_the_same_collection(
     mixed, sky, tmp_path, monkeypatch, device, readers
 ):
-    plain, taken, embed = build(mixed, sky, device="cpu"), [], CardJpegs.__call__ if device == "cuda" else stand_in
+    plain, taken, embed = build(mixed, sky, device="cpu"), [], CardJpegs.__call__
 
     def noting(self, data, lengths):
         vectors = embed(self, data, lengths)
         taken.extend(lengths)
         return vectors
 
-    if device == "cuda":
-        monkeypatch.setattr(CardJpegs, "__call__", noting)
-    else:
-        monkeypatch.setattr(SceneModel, "jpeg_encoder", lambda self: lambda *files: noting(self, *files))
+    if device == "cpu":
+        pretend_card(monkeypatch)
+    monkeypatch.setattr(CardJpegs, "__call__", noting)
     monkeypatch.setattr(Workers, "readers", lambda *_: readers)
     monkeypatch.setattr(images, "spare_processes", lambda: readers)
     monkeypatch.setattr(images, "CHUNK", 16)
     assert build(mixed, tmp_path / "b.sky", device=device) == plain
     assert [entry["path"] for entry in plain["skipped"]] == ["16-cut.jpg"]
-    assert sorted(taken) == sorted((mixed / name).stat().st_size for name in PLAIN)
+    _trial, *sizes = taken
+    assert sorted(sizes) == sorted((mixed / name).stat().st_size for name in PLAIN)
     assert_alike(sky, tmp_path / "b.sky")
 
 
-def test_jpegs_that_a_card_refuses_are_read_by_pillow(mixed, sky, tmp_path, monkeypatch):
-    def refuse(*_):
-        refusals.append(1)
-        raise JpegsRefused
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_jpegs_vector_does_not_depend_on_its_batch(mixed, monkeypatch, device):
+    if device == "cpu":
+        pretend_card(monkeypatch)
+    model, files = load_scene_model(find_model(None, "scene"), device), [(mixed / n).read_bytes() for n in PLAIN[:7]]
 
-    plain, refusals = build(mixed, sky, device="cpu"), []
-    monkeypatch.setattr(SceneModel, "jpeg_encoder", lambda _: refuse)
+    def embed(places):
+        batch = Batch.of([files[place] for place in places])
+        return model.jpeg_encoder()(batch.jpegs, batch.lengths)
+
+    alone = np.vstack([embed([place]) for place in range(7)])
+    for count in (model.batch_size // 2, model.batch_size - 1, model.batch_size + 1):
+        places = np.arange(count) % 7
+        assert np.vecdot(embed(places), alone[places]).min() > 0.999
+
+
+@pytest.mark.parametrize("fault", ["wrong colours", "no nvJPEG", "fails later"])
+def test_pillow_reads_for_a_card_whose_decoder_is_at_fault(mixed, sky, tmp_path, monkeypatch, fault):
+    from torchcodec.decoders import decode_jpeg
+
+    def decode(files):
+        batches.append(len(files))
+        if fault == "no nvJPEG" or len(files) > 1:
+            raise RuntimeError
+        return [image.flip(0) if fault == "wrong colours" else image for image in decode_jpeg(files)]
+
+    plain, batches = build(mixed, sky, device="cpu"), []
+    pretend_card(monkeypatch, decode)
     monkeypatch.setattr(Workers, "readers", lambda *_: 2)
     assert build(mixed, tmp_path / "b.sky", device="cpu") == plain
-    assert refusals
+    assert (max(batches) > 1) == (fault == "fails later")
     assert_alike(sky, tmp_path / "b.sky")
 
 
