@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 QUERIES, TILES_A_FILE = 200, 1000
-DEPTHS = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+DEPTHS = (16, 32, 48, 64, 80, 96, 112, 128, 192, 256, 512, 1024, 2048, 4096)
 
 
 class Usearch:
@@ -51,7 +51,8 @@ class Autofaiss:
 
 
 class Lancedb:
-    where = None
+    def __init__(self, where=None):
+        self.where = where
 
     def build(self, vectors, path):
         import lancedb
@@ -83,11 +84,13 @@ class Lancedb:
             yield "no index", lambda query: search(query, 0)
 
 
-class FilteredLancedb(Lancedb):
-    where = "folder = 0"
-
-
-PEERS = {"usearch": Usearch, "autofaiss": Autofaiss, "lancedb": Lancedb, "lancedb-filtered": FilteredLancedb}
+PEERS = {
+    "usearch": Usearch(),
+    "autofaiss": Autofaiss(),
+    "lancedb": Lancedb(),
+    "lancedb-1%": Lancedb("folder = 0"),
+    "lancedb-10%": Lancedb("folder < 10"),
+}
 
 
 def timed(search, queries):
@@ -108,7 +111,7 @@ def private_megabytes(pid="self"):
 
 if __name__ == "__main__":
     name, action, segment, work = sys.argv[1:]
-    peer, path = PEERS[name](), Path(work, name.partition("-")[0])
+    peer, path = PEERS[name], Path(work, name.partition("-")[0])
     if action == "build":
         vectors, start = h5py.File(segment)["vectors"][:], time.perf_counter()
         peer.build(vectors, path)

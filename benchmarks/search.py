@@ -24,6 +24,8 @@ from retrieval import Collection, Filter
 from retrieval.search.scan import best_rows
 
 ENOUGH = 0.95
+FILTERS = {"1%": "0", "10%": "?"}
+"""Patterns for the folders `0` to `99`."""
 LAZIER = ((4, 2), (3, 2), (2.3, 2), (2, 2), (1.5, 2), (1.5, 1), (1, 1), (0.5, 1))
 """By how much to divide the tuned probes and short list, for the plot."""
 
@@ -83,11 +85,13 @@ def main(work, rows, plot, *pythons):
             return [next(stream)[0] - segment.ids[0] for _ in range(10)]
 
         ours = own_point("default", images.live, judge)
-        start = time.perf_counter()
-        hundredth, _ = reader.snapshot.allowed(reader.catalog, "images", Filter(path="0"))
-        first_use = 1000 * (time.perf_counter() - start)
-        filtered_judge = Judge(segment.vectors, queries, hundredth.parts[0].rows)
-        filtered = own_point(f"after {first_use:.1f} ms for its first use", hundredth, filtered_judge)
+        filtered = {}
+        for share, pattern in FILTERS.items():
+            start = time.perf_counter()
+            some, _ = reader.snapshot.allowed(reader.catalog, "images", Filter(path=pattern))
+            setting = f"after {1000 * (time.perf_counter() - start):.1f} ms for its first use"
+            own_judge = Judge(segment.vectors, queries, some.parts[0].rows)
+            filtered[share] = own_point(setting, some, own_judge), own_judge
         index, record, curves = segment.indexes["compressed"], segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:
             index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(48, record.shortlist // shorter)
@@ -106,9 +110,10 @@ def main(work, rows, plot, *pythons):
         run = peers.timed(lambda query: flat.search(query[None], 10)[1][0], queries)
         curves["IndexFlatIP"] = [judge.point("", **run, megabytes=flat.ntotal * flat.code_size >> 20)]
         report("IndexFlatIP", curves["IndexFlatIP"], "", tuned)
-        report("skyseek, 1% filter", [filtered], "", filtered)
-        points, _ = run_peer("lancedb-filtered", pythons["lancedb"], file, work, filtered_judge)
-        report("lancedb, 1% filter", points, "", filtered)
+        for share, (point, own_judge) in filtered.items():
+            report(f"skyseek, {share} filter", [point], "", point)
+            points, _ = run_peer(f"lancedb-{share}", pythons["lancedb"], file, work, own_judge)
+            report(f"lancedb, {share} filter", points, "", point)
     write_plot(Path(plot), {name: [(point.ms, point.recall) for point in curve] for name, curve in curves.items()})
 
 
