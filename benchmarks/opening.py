@@ -11,8 +11,9 @@ from benchmarks.measure import row, run, skyseek
 QUERY = "boats in a harbr"
 """Misspelt, since stemming and suggesting are the slow case."""
 OPENING = f"""
-import sys, time, faiss, onnxruntime
+import logging, sys, time, faiss, onnxruntime
 from retrieval import Collection
+logging.disable()
 start = time.perf_counter()
 Collection.open(sys.argv[1], "cpu").search({QUERY!r})
 print(time.perf_counter() - start)

@@ -19,16 +19,17 @@ SPARING_SEARCHES = 4
 """So many searches read only the lists that they probe. After them, it pays to read the rest."""
 ENOUGH_ALLOWED = 0.8
 """An unfiltered short list will do if a filter keeps this share of it."""
+LEAST_BATCH = 24
+"""From so many queries, FastScan's usual kernel is the quicker: it reads a list once for all that probe it."""
 QUERY_BY_QUERY = 11
-"""FastScan's kernel. Its default is made for large batches, and takes half as long again over one query."""
+"""FAISS's number for the kernel that takes a third less time over fewer."""
 
 
 class CompressedIndex:
     def __init__(self, index: Any, nprobe: int, shortlist: int, file: IndexFile | None = None) -> None:
         self.index, self.nprobe, self.shortlist = index, nprobe, shortlist
         self.lists = faiss.extract_index_ivf(index)
-        fast_scan: Any = faiss.downcast_index(self.lists)
-        fast_scan.implem = QUERY_BY_QUERY
+        self._lists_for_few = _with_kernel(faiss.downcast_index(self.lists), QUERY_BY_QUERY)
         transform: Any = faiss.downcast_VectorTransform(index.chain.at(0))
         self.projection: np.ndarray = faiss.vector_to_array(transform.A).reshape(transform.d_out, transform.d_in)
         self._file, self._searches = file, counter()
@@ -65,4 +66,14 @@ class CompressedIndex:
             sparing = next(self._searches) < SPARING_SEARCHES
             _, probed = self.lists.quantizer.search(projected, parameters.nprobe if sparing else self.lists.nlist)
             self._file.read_lists(np.unique(probed).tolist())
-        return [rows[rows >= 0] for rows in self.lists.search(projected, length, params=parameters)[1]]
+        lists = self.lists if len(projected) >= LEAST_BATCH else self._lists_for_few
+        return [rows[rows >= 0] for rows in lists.search(projected, length, params=parameters)[1]]
+
+
+def _with_kernel(index: Any, kernel: int) -> Any:
+    """Another index on the same lists, since a kernel cannot be chosen for one search."""
+    twin: Any = faiss.IndexIVFPQFastScan(index.quantizer, index.d, index.nlist, index.M, 4, index.metric_type)
+    twin.replace_invlists(index.invlists, False)
+    twin.pq, twin.by_residual, twin.ntotal, twin.is_trained = index.pq, index.by_residual, index.ntotal, True
+    twin.implem = kernel
+    return twin

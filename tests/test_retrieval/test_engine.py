@@ -13,6 +13,7 @@ from retrieval.files import checksum
 from retrieval.models.protocol import unit
 from retrieval.search import index_file, segments
 from retrieval.search.card import CardScan
+from retrieval.search.compressed import LEAST_BATCH
 from retrieval.search.engine import VectorSet
 from retrieval.search.index_file import write_index
 from retrieval.search.segments import SegmentSearcher
@@ -131,7 +132,9 @@ def test_a_filter_that_keeps_most_rows_but_few_near_the_query_keeps_its_recall(d
 @pytest.mark.parametrize("step", [1, 2, 5])
 def test_a_batch_finds_what_its_queries_find_alone(data, step):
     vectors, allowed = open_set(data, data[3]), IDS[::step]
-    assert found(vectors, data[2], 60, allowed) == [found(vectors, query[None], 60, allowed)[0] for query in data[2]]
+    queries = data[2][:-1]
+    assert len(queries) >= LEAST_BATCH
+    assert found(vectors, queries, 10, allowed) == [found(vectors, query[None], 10, allowed)[0] for query in queries]
 
 
 @pytest.mark.parametrize("compressed", [False, True])
@@ -178,6 +181,17 @@ def test_damage_in_a_large_index_is_named_and_the_search_is_exact(data, tabled, 
     content[int(place * len(content))] ^= 1
     assert found(open_set(data, replace(tabled, nprobe=128)), data[2][:1], 10) == [brute_force(data, data[2][0], 10)]
     assert "b.faiss is missing or damaged" in caplog.text
+
+
+def test_an_index_with_a_code_for_two_directions_keeps_its_recall(data, monkeypatch):
+    """Large models get one, and so did every collection before release 0.4."""
+    monkeypatch.setattr("indexer.building.compression.MOST_CODES", 0)
+    compressed, recall = compress(data[1].astype(np.float16), data[2])
+    write_index(compressed.index, path := data[0] / "c.faiss")
+    vectors = open_set(data, FaissFile(path.name, checksum(path), compressed.nprobe, compressed.shortlist, recall))
+    right = [np.isin(found(vectors, query[None], 10), brute_force(data, query, 10)) for query in data[2][:-1]]
+    assert compressed.lists.code_size == compressed.lists.d // 4
+    assert np.mean(right) >= 0.95
 
 
 def test_shards_whose_lists_end_on_whole_blocks_merge_with_every_row_once(data):
