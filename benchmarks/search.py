@@ -94,7 +94,7 @@ def main(work, rows, plot, *pythons):
             filtered[share] = own_point(setting, some, own_judge), own_judge
         index, record, curves = segment.indexes["compressed"], segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:
-            index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(48, record.shortlist // shorter)
+            index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(56, record.shortlist // shorter)
             curves["skyseek"].append(own_point(f"{index.nprobe} lists, {index.shortlist} rows", images.live, judge))
         start = time.perf_counter()
         compress(segment.vectors, queries[-128:])

@@ -13,7 +13,6 @@ from retrieval.files import checksum
 from retrieval.models.protocol import unit
 from retrieval.search import index_file, segments
 from retrieval.search.card import CardScan
-from retrieval.search.compressed import LEAST_BATCH
 from retrieval.search.engine import VectorSet
 from retrieval.search.index_file import write_index
 from retrieval.search.segments import SegmentSearcher
@@ -130,11 +129,13 @@ def test_a_filter_that_keeps_most_rows_but_few_near_the_query_keeps_its_recall(d
 
 
 @pytest.mark.parametrize("step", [1, 2, 5])
-def test_a_batch_finds_what_its_queries_find_alone(data, step):
-    vectors, allowed = open_set(data, data[3]), IDS[::step]
-    queries = data[2][:-1]
-    assert len(queries) >= LEAST_BATCH
-    assert found(vectors, queries, 10, allowed) == [found(vectors, query[None], 10, allowed)[0] for query in queries]
+def test_a_query_gets_the_same_short_list_alone_and_in_a_batch(data, step):
+    [segment] = open_set(data, data[3]).segments
+    index, allowed, queries = segment._compressed(), segment.allow(IDS[::step]), unit(data[1][1000:1100])
+    together = index.candidates(queries, 48, allowed)
+    alone = [index.candidates(query[None], 48, allowed)[0] for query in queries]
+    # A batch's products round otherwise, which can move a row across the end of a list.
+    assert np.mean([set(one) == set(other) for one, other in zip(together, alone, strict=True)]) > 0.95
 
 
 @pytest.mark.parametrize("compressed", [False, True])
