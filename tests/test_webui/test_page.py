@@ -180,6 +180,19 @@ def test_votes_and_not_terms_rerank_at_once(page, site):
     expect(first(page)).to_contain_text("drawn_harbor")
 
 
+def test_the_tabs_show_only_once_they_work(page, site):
+    held = []
+    page.route("**/api/collection", lambda route: held.append(route))
+    page.goto(site)
+    while not held:
+        page.wait_for_timeout(10)
+    expect(page.get_by_role("searchbox")).to_be_visible()
+    expect(page.locator("#tabs")).to_be_hidden()
+    held[0].continue_()
+    page.get_by_role("tab", name="Captions").click()
+    expect(page).to_have_url(re.compile("in=captions"))
+
+
 def test_objects_show_as_crops_and_boxes_with_filters(page, site):
     page.goto(f"{site}?q=airplane")
     page.get_by_role("tab", name="Objects").click()
@@ -197,8 +210,12 @@ def test_objects_show_as_crops_and_boxes_with_filters(page, site):
     page.get_by_role("searchbox").fill("")
     page.get_by_role("tab", name="Images").click()
     page.get_by_label("At least").fill("3")
-    page.locator("#counted").select_option("airplane")
-    expect(first(page)).to_contain_text(re.compile(r"drawn_airport.*\d objects", re.S))
+    with page.expect_response(re.compile("/api/search.*at_least=airplane%3A3")) as answer:
+        page.locator("#counted").select_option("airplane")
+    hits = answer.value.json()["hits"]
+    assert min(hit["score"] for hit in hits) >= 3
+    assert sum("drawn_airport" in hit["path"] for hit in hits) > len(hits) / 2
+    expect(first(page)).to_contain_text(re.compile(rf"{hits[0]['path']}.*{hits[0]['score']:.0f} objects", re.S))
 
 
 def test_the_map_shows_imagery_and_footprints_and_a_drawn_box_filters(page, mosaic):

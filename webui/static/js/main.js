@@ -17,4 +17,5 @@ try {
   throw error;
 }
 for (const setUp of [setUpFilters, setUpResults, setUpDetail, setUpUpload, setUpMap, setUpSearchBar]) setUp();
+document.body.classList.remove("starting");
 announce();
