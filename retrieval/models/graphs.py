@@ -21,19 +21,14 @@ def has_graph(archive: Archive, name: str) -> bool:
 
 
 class Graph:
-    def __init__(
-        self, archive: Archive, name: str, lent: Mapping[str, np.ndarray] = {}, every_core: bool = False
-    ) -> None:
-        """`lent` are tensors from outside the file.
-
-        Small inputs scale best with a caller's thread to each. `every_core` is for large ones, which may come singly.
-        """
+    def __init__(self, archive: Archive, name: str, lent: Mapping[str, np.ndarray] = {}, threads: int = 1) -> None:
+        """`lent` are tensors from outside the file. Small inputs scale best with a caller's thread to each batch."""
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.intra_op_num_threads = 0 if every_core else 1
+        options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch needs the cores next.
         if not __cpu_features__.get("AVX512VNNI"):  # Without it the fastest 8-bit sums saturate, so take slower ones.
             options.add_session_config_entry("session.x64quantprecision", "1")

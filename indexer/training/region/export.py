@@ -17,6 +17,9 @@ from retrieval.models.region.pyramid import Pyramid
 from retrieval.models.region.text import TextBackbone, TextEncoder
 from retrieval.models.region.text_graph import TOKENIZER, backbone_weights, tokenised
 
+EIGHT_BIT_PARTS = ("/conv1/", "/relu/", "/maxpool/", "/layer")
+"""All of the ResNet, but not the scaling of its pixels."""
+
 
 def save_region_model(
     path: Path, network: RegionNetwork, backbone: TextBackbone, about: dict[str, Any], samples: np.ndarray
@@ -26,7 +29,7 @@ def save_region_model(
     tensors, owners = pack_in_place(network)
     example = torch.from_numpy(samples[:1].copy())
     trunk = exported(_Trunk(network.pyramid).eval(), example, ("batch", "height", "width"), fold=True)
-    trunk = quantised(trunk, samples, ("/conv1/", "/relu/", "/maxpool/", "/layer"))
+    trunk = quantised(trunk, samples, EIGHT_BIT_PARTS)
     slots = {"trunk": borrow_weights(trunk, owners)}
     tensors[graph_key("trunk")] = as_tensor(trunk)
     # Other backbones may not trace rightly, and run in torch.

@@ -45,7 +45,7 @@ class RegionModel:
         archive.fill(network)
         fold_batch_norms(network.eval())
         if device == "cpu" and has_graph(archive, "trunk"):
-            network.pyramid.trunk_graph = Graph(archive, "trunk", every_core=True)
+            network.pyramid.trunk_graph = Graph(archive, "trunk", threads=torch.get_num_threads())
         return cls(config, network.to(device), archive.about["classes"], TextGraph.of(archive))
 
     @cached_property
