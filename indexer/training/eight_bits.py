@@ -1,4 +1,4 @@
-"""Giving an exported graph 8-bit convolutions."""
+"""Exporting an image network as a graph with 8-bit convolutions."""
 
 import logging
 import tempfile
@@ -10,6 +10,8 @@ import onnx
 import torch
 from onnxruntime import quantization
 from torch import nn
+
+from indexer.training.graphs import exported
 
 
 @torch.no_grad()
@@ -24,8 +26,9 @@ def make_gains_positive(network: nn.Module) -> None:
             norm.get_buffer("running_mean").mul_(signs)
 
 
-def quantised(graph: onnx.ModelProto, samples: np.ndarray, parts: tuple[str, ...]) -> onnx.ModelProto:
+def eight_bit_graph(network: nn.Module, samples: np.ndarray, parts: tuple[str, ...]) -> onnx.ModelProto:
     """`samples` are training pictures [N, H, W, 3], which show the range of each activation in `parts`."""
+    graph = exported(network, torch.from_numpy(samples[:1].copy()), ("batch", "height", "width"), fold=True)
     with tempfile.TemporaryDirectory() as folder:
         logging.disable(logging.WARNING)  # onnxruntime gives advice through the root logger.
         try:

@@ -8,7 +8,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from indexer.training.eight_bits import make_gains_positive, quantised
+from indexer.training.eight_bits import eight_bit_graph, make_gains_positive
 from indexer.training.graphs import Owners, as_tensor, borrow_weights, exported, pack_in_place
 from retrieval.models.archive import write_archive
 from retrieval.models.graphs import graph_key
@@ -27,9 +27,7 @@ def save_region_model(
     """`samples` are training crops [N, side, side, 3]."""
     make_gains_positive(network.cpu().eval().pyramid.trunk)
     tensors, owners = pack_in_place(network)
-    example = torch.from_numpy(samples[:1].copy())
-    trunk = exported(_Trunk(network.pyramid).eval(), example, ("batch", "height", "width"), fold=True)
-    trunk = quantised(trunk, samples, EIGHT_BIT_PARTS)
+    trunk = eight_bit_graph(_Trunk(network.pyramid).eval(), samples, EIGHT_BIT_PARTS)
     slots = {"trunk": borrow_weights(trunk, owners)}
     tensors[graph_key("trunk")] = as_tensor(trunk)
     # Other backbones may not trace rightly, and run in torch.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from indexer.training.eight_bits import make_gains_positive, quantised
+from indexer.training.eight_bits import eight_bit_graph, make_gains_positive
 from indexer.training.graphs import as_tensor, borrow_weights, exported, pack_in_place
 from retrieval.models.archive import write_archive
 from retrieval.models.graphs import graph_key
@@ -24,9 +24,8 @@ def save_scene_model(
     make_gains_positive(network.image)
     tensors, owners = pack_in_place(network)
 
-    image = exported(network.image, torch.from_numpy(samples[:1].copy()), ("batch", "height", "width"), fold=True)
     text = exported(network.text, torch.zeros(1, 2, dtype=torch.long), ("batch", "words"), fold=False)
-    graphs = {"image": quantised(image, samples, EIGHT_BIT_PARTS), "text": text}
+    graphs = {"image": eight_bit_graph(network.image, samples, EIGHT_BIT_PARTS), "text": text}
     slots = {name: borrow_weights(graph, owners) for name, graph in graphs.items()}
     tensors |= {graph_key(name): as_tensor(graph) for name, graph in graphs.items()}
     write_archive(path, about | {"graphs": slots}, tensors | more)
