@@ -67,9 +67,13 @@ class CompressedIndex:
             _, probed = self.lists.quantizer.search(projected, parameters.nprobe if sparing else self.lists.nlist)
             self._file.read_lists(np.unique(probed).tolist())
         lists = self.lists if len(projected) >= LEAST_BATCH else self._lists_for_few
-        found = zip(*lists.search(projected, length, params=parameters), strict=True)
-        # The kernels break a tie for the last place differently, so such rows go, unless they are half of the list.
-        return [rows[scores > scores[-1] if scores[length // 2] > scores[-1] else rows >= 0] for scores, rows in found]
+        return list(map(_without_last_place, *lists.search(projected, length, params=parameters)))
+
+
+def _without_last_place(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The kernels break a tie for the last place differently, so such rows go, unless they are half of the list."""
+    few_tie = scores[len(scores) // 2] > scores[-1]
+    return np.asarray(rows[scores > scores[-1] if few_tie else rows >= 0])
 
 
 def _with_kernel(index: Any, kernel: int) -> Any:
