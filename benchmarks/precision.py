@@ -14,8 +14,8 @@ from indexer.evaluation.evaluate import Benchmark
 from indexer.evaluation.recall import Recall
 from indexer.training.embeddings import read_views
 from retrieval.models.device import has_cuda
-from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.protocol import unit
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.scene.torch_runner import load_network
 
 source = find_model(None, "scene")

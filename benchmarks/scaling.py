@@ -13,7 +13,7 @@ import s3fs
 from benchmarks.measure import median_ms, row, skyseek
 from indexer.building.captions import DESCRIPTIONS
 from retrieval import Collection
-from tests.making import contents
+from tests.generated_data import contents
 from tests.servers import server
 
 folder = sys.argv[1]

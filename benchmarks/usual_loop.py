@@ -28,7 +28,7 @@ class Images(torch.utils.data.Dataset):
 def network_and_transform(name, device):
     """Random weights take as long as trained ones."""
     if name == "same":
-        from retrieval.models.loading import find_model
+        from retrieval.models.registry import find_model
         from retrieval.models.scene.torch_runner import load_network
 
         encoder = load_network(find_model(None, "scene").archive()).image.to(device)

@@ -22,12 +22,12 @@ from indexer.building.upkeep import tidy
 from indexer.building.workers import Workers
 from indexer.building.writer import writing
 from indexer.datasets.dataset import Dataset
-from indexer.parallel import in_order
+from indexer.parallel import ordered_map
 from indexer.training.pixels import load_pixels
 from indexer.training.scene.views import Views
 from retrieval.models.device import choose_device, fast_precision
 from retrieval.models.graphs import Graph
-from retrieval.models.loading import find_model, load_scene_model
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.scene.torch_runner import load_network
 from retrieval.store.segment import Segment
 
@@ -50,7 +50,7 @@ def real_vectors(dataset, count):
         return torch.nn.functional.normalize(windows).half()
 
     batches = torch.arange(count // WINDOWS + 1).split(256 if DEVICE == "cuda" else 8)
-    return torch.cat(list(in_order(embed, batches, 2)))[:count]
+    return torch.cat(list(ordered_map(embed, batches, 2)))[:count]
 
 
 def blocks(real, first_id, rows):

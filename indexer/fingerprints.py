@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from indexer.parallel import in_order
+from indexer.parallel import ordered_map
 from retrieval.errors import ImageError
-from retrieval.imagery.opening import open_picture
-from retrieval.models.loading import ModelSource
+from retrieval.imagery.open import open_image
+from retrieval.models.registry import ModelSource
 
 SEEN = "seen"
 """The tensor of a model file that holds its training images' hashes."""
@@ -23,13 +23,13 @@ def perceptual_hashes(paths: Sequence[Path]) -> np.ndarray:
 
     def one(path: Path) -> int:
         try:
-            with open_picture(path) as picture:
+            with open_image(path) as picture:
                 waves = _COSINES @ picture.pixels(None, SIDE).mean(2) @ _COSINES.T
         except ImageError:
             return 0
         return int.from_bytes(np.packbits(waves > np.median(waves) + 1e-6).tobytes())
 
-    return np.fromiter(in_order(one, paths), np.uint64)
+    return np.fromiter(ordered_map(one, paths), np.uint64)
 
 
 def among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(
+def ordered_map(
     work: Callable[[Job], Result], jobs: Iterable[Job], threads: int | None = None
 ) -> Generator[Result, None, None]:
     """Like `map`, with a thread to a core and only a few jobs ahead. Decoders and encoders release the GIL."""

@@ -13,7 +13,7 @@ from multiprocessing import current_process, get_context
 from queue import LifoQueue
 from typing import Any, TypeVar
 
-from indexer.parallel import Job, Result, cores, in_order
+from indexer.parallel import Job, Result, cores, ordered_map
 from retrieval.errors import SkyseekError
 
 MOST_PROCESSES = 32
@@ -53,7 +53,7 @@ def in_processes(
     try:
         with ProcessPoolExecutor(processes, get_context("fork"), _start, (work, jobs, slots)) as pool:
             pool.submit(int)  # The first job makes it fork, which is safest before more threads start.
-            with closing(in_order(finish, range(len(jobs)), processes)) as results:
+            with closing(ordered_map(finish, range(len(jobs)), processes)) as results:
                 yield results
     except BrokenExecutor as error:
         raise SkyseekError("A reading process was killed, perhaps for lack of memory. A rerun goes on.") from error

@@ -7,17 +7,17 @@ from retrieval.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from retrieval.collection import Collection
-    from retrieval.search.filters import Filter
-    from retrieval.search.query import Answer, Query
+    from retrieval.filters import Filter
+    from retrieval.query import Answer, Query
     from retrieval.store.items import Hit
 
 __all__ = ["Answer", "Collection", "Filter", "Hit", "Query", "SkyseekError"]
 __getattr__ = lazy_exports(
     {
-        "Answer": "retrieval.search.query",
+        "Answer": "retrieval.query",
         "Collection": "retrieval.collection",
-        "Filter": "retrieval.search.filters",
+        "Filter": "retrieval.filters",
         "Hit": "retrieval.store.items",
-        "Query": "retrieval.search.query",
+        "Query": "retrieval.query",
     }
 )

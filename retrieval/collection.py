@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from retrieval.errors import CollectionError
-from retrieval.imagery.picture import Box
+from retrieval.filters import Filter
+from retrieval.imagery.reader import PixelBox
 from retrieval.location import locate
 from retrieval.models.device import choose_device
+from retrieval.query import Answer, Query
 from retrieval.search.embedding import Models
-from retrieval.search.filters import Filter
 from retrieval.search.milvus import Milvus
-from retrieval.search.query import Answer, Query
 from retrieval.search.reader import Reader
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
@@ -39,7 +39,7 @@ class Collection:
         """`folder` says where the imagery is now, if it has moved; `milvus` is a server that it was published to."""
         if folder and not locate(folder).is_dir():
             raise CollectionError(f"{folder}: no such folder.")
-        with closing(Catalog(Path(path))) as catalog, catalog.explaining():
+        with closing(Catalog(Path(path))) as catalog, catalog.translate_errors():
             server = Milvus(milvus, catalog.meta("identity")) if milvus else None
         return cls(Path(path).absolute(), choose_device(device), locate(folder).absolute() if folder else None, server)
 
@@ -50,7 +50,7 @@ class Collection:
         *,
         image: str | Path | bytes | None = None,
         like: int | Sequence[int] = (),
-        box: Box | None = None,
+        box: PixelBox | None = None,
         not_texts: str | Sequence[str] = (),
         unlike: int | Sequence[int] = (),
         target: str = "images",
@@ -88,7 +88,7 @@ class Collection:
         with self._lock:
             catalog = self._idle.pop() if self._idle else Catalog(self.path)
         try:
-            with catalog.explaining():
+            with catalog.translate_errors():
                 yield Reader(catalog, self._begin(catalog), self._models)
         finally:
             catalog.db.rollback()

@@ -13,7 +13,7 @@ from retrieval.errors import CollectionError
 from retrieval.store.catalog import Catalog
 from retrieval.store.health import problems
 from retrieval.terminal import log
-from tests.making import contents, save, stored
+from tests.generated_data import contents, save, stored
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload([__name__, "indexer.building.build", "retrieval.imagery.raster"])

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from retrieval.errors import ImageError
-from retrieval.imagery.opening import open_picture
-from retrieval.imagery.picture import Picture
+from retrieval.imagery.open import open_image
+from retrieval.imagery.reader import ImageReader
 from retrieval.search.reader import Reader
 from retrieval.search.snapshot import Snapshot
 
@@ -43,14 +43,14 @@ def render_tile(snapshot: Snapshot, files: PlacedFiles, z: int, x: int, y: int) 
         covered = np.outer((latitudes >= south) & (latitudes <= north), (longitudes - west) % 360 <= east - west)
         if covered.any() and (drawn := drawn + 1) <= MOST_FILES_A_TILE:
             rows, columns = np.nonzero(covered)
-            with suppress(ImageError), open_picture(snapshot.imagery / files.paths[place], snapshot.bands) as picture:
+            with suppress(ImageError), open_image(snapshot.imagery / files.paths[place], snapshot.bands) as picture:
                 colours = _sample(picture, longitudes[columns], latitudes[rows])
                 solid = colours[:, 3] > 200
                 tile[rows[solid], columns[solid]] = colours[solid]
     return Image.fromarray(tile)
 
 
-def _sample(picture: Picture, longitudes: np.ndarray, latitudes: np.ndarray) -> np.ndarray:
+def _sample(picture: ImageReader, longitudes: np.ndarray, latitudes: np.ndarray) -> np.ndarray:
     """The picture's RGBA at each place, [N, 4]."""
     colours = np.zeros((len(longitudes), 4), np.uint8)
     if not picture.georeference:

@@ -7,9 +7,9 @@ from indexer.datasets.classes import describe, read_classes
 from indexer.datasets.walk import walk
 from retrieval.errors import DatasetError, ImageError
 from retrieval.files import replacing
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.imagery.video import is_video
-from retrieval.models.loading import find_model, load_region_model
+from retrieval.models.registry import find_model, load_region_model
 from retrieval.terminal import log, progress
 
 
@@ -39,7 +39,7 @@ def annotate(
     with progress("Finding objects", len(paths)) as advance:
         for path in paths:
             try:
-                with open_picture(root / path) as picture:
+                with open_image(root / path) as picture:
                     boxes, confidences, vectors = detector.find(picture, min_confidence)
             except ImageError as error:
                 log.warning("Skipped %s", error)

@@ -1,4 +1,4 @@
-"""Found objects as COCO, YOLO or Pascal VOC. Each writer gives the files to make, as a name and a text."""
+"""Detections objects as COCO, YOLO or Pascal VOC. Each writer gives the files to make, as a name and a text."""
 
 import json
 import posixpath

@@ -21,7 +21,7 @@ from indexer.building.writer import writing
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError
 from retrieval.location import is_remote, locate
-from retrieval.models.loading import load_region_model, load_scene_model
+from retrieval.models.registry import load_region_model, load_scene_model
 from retrieval.store.health import summary
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from indexer.building.workers import Workers
 from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset
-from indexer.parallel import in_order
+from indexer.parallel import ordered_map
 from retrieval.models.protocol import SceneEncoder
 from retrieval.terminal import counted, log, progress
 
@@ -58,7 +58,7 @@ def _add(writer: Writer, captions: list[tuple[int | None, str]], model: SceneEnc
     with progress("Encoding captions", len(distinct)) as advance:
         starts = range(0, len(distinct), CHUNK)
         for start, block in zip(
-            starts, in_order(lambda at: model.embed_texts(distinct[at : at + CHUNK]), starts), strict=True
+            starts, ordered_map(lambda at: model.embed_texts(distinct[at : at + CHUNK]), starts), strict=True
         ):
             vectors[start : start + CHUNK] = block
             advance(len(block))

@@ -16,7 +16,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from retrieval.errors import SkyseekError
-from retrieval.models.loading import ModelSource
+from retrieval.models.registry import ModelSource
 
 JOBS_A_ROUND = 4096
 """A round's jobs are held in memory. Each round starts its own workers."""

@@ -8,7 +8,7 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from indexer.parallel import cores, in_order
+from indexer.parallel import cores, ordered_map
 from retrieval.search.allowed import Allowed
 from retrieval.search.compressed import FIRST_HITS, CompressedIndex
 from retrieval.search.scan import ROUNDING, best_rows
@@ -91,7 +91,7 @@ def _fill(index: Any, projection: np.ndarray, vectors: np.ndarray, queries: np.n
         return part, _ten_best(queries @ block.T)
 
     with threadpool_limits(1):
-        for part, scores in in_order(shard, range(0, len(vectors), BLOCK), min(MOST_THREADS, cores())):
+        for part, scores in ordered_map(shard, range(0, len(vectors), BLOCK), min(MOST_THREADS, cores())):
             index.merge_from(part, index.ntotal)
             best = _ten_best(np.hstack([best, scores]))
     return np.asarray(best.min(1))

@@ -10,11 +10,11 @@ from indexer.building.options import BuildOptions
 from indexer.datasets.boxes.record import Boxes
 from retrieval.errors import ImageError
 from retrieval.imagery.georeference import Georeference
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.imagery.video import frames, is_video
 
 if TYPE_CHECKING:
-    from retrieval.models.region.model import Found, RegionModel
+    from retrieval.models.region.model import Detections, RegionModel
 
 
 class Search(NamedTuple):
@@ -27,7 +27,7 @@ class Search(NamedTuple):
 
 
 class Sighted(NamedTuple):
-    found: "Found"
+    found: "Detections"
     place: Georeference | None = None
     times: np.ndarray | None = None
     """For a recording, [N, 3]: when each object is shown, and when it was first and last seen."""
@@ -40,7 +40,7 @@ class Finder:
 
     def __call__(self, model: "RegionModel", search: Search) -> Sighted | ImageError:
         from indexer.building.tracks import follow
-        from retrieval.models.region.model import Found
+        from retrieval.models.region.model import Detections
 
         path = self.root / search.path
         try:
@@ -48,12 +48,12 @@ class Finder:
                 sightings = ((time, model.find(frame)) for time, frame in frames(path, self.options.every))
                 found, times = follow(sightings, model.config.dimension)
                 return Sighted(found, times=times)
-            with open_picture(path, self.options.bands) as picture:
+            with open_image(path, self.options.bands) as picture:
                 if not search.own:
                     return Sighted(model.find(picture, part=search.part, parts=search.parts), picture.georeference)
                 boxes = search.own.in_pixels(picture.width, picture.height)
                 return Sighted(
-                    Found(boxes, np.ones(len(boxes)), model.embed_boxes(picture, boxes)), picture.georeference
+                    Detections(boxes, np.ones(len(boxes)), model.embed_boxes(picture, boxes)), picture.georeference
                 )
         except ImageError as error:
             return error

@@ -12,7 +12,7 @@ from indexer.building.survey import Part, Survey, survey
 from indexer.building.workers import Workers
 from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset
-from indexer.parallel import in_order
+from indexer.parallel import ordered_map
 from indexer.processes import in_processes, spare_processes
 from retrieval.errors import ImageError
 from retrieval.location import is_remote
@@ -69,7 +69,7 @@ def _headers(
 
     chunks = [paths[at : at + CHUNK] for at in range(0, len(paths), CHUNK)]
     if is_remote(dataset.root):
-        yield in_order(lambda some: (some, read(some)), ([path] for path in paths), REMOTE_READERS)
+        yield ordered_map(lambda some: (some, read(some)), ([path] for path in paths), REMOTE_READERS)
     elif (processes := min(len(chunks), spare_processes())) > 1:
         with in_processes(read, chunks, processes, lambda *both: both) as done, ThreadPoolExecutor(1) as beside:
             if not workers.ray:  # Waking a card takes as long as reading the headers.

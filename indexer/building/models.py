@@ -4,7 +4,7 @@ from pathlib import Path
 
 from indexer.building.writer import Writer
 from retrieval.errors import CollectionError
-from retrieval.models.loading import BUNDLED, Kind, ModelSource, find_model
+from retrieval.models.registry import BUNDLED, Kind, ModelSource, find_model
 from retrieval.store.health import is_intact
 from retrieval.terminal import log
 

@@ -15,8 +15,8 @@ from indexer.building.tiling import is_empty, tiles
 from retrieval.errors import ImageError
 from retrieval.files import checksum
 from retrieval.imagery.georeference import Footprint
-from retrieval.imagery.opening import open_picture
-from retrieval.imagery.picture import Box
+from retrieval.imagery.open import open_image
+from retrieval.imagery.reader import PixelBox
 from retrieval.imagery.video import frames, is_video
 from retrieval.location import as_os_errors, is_remote
 from retrieval.models.protocol import SceneEncoder
@@ -28,7 +28,7 @@ END_OF_JPEG = b"\xff\xd9"
 class View(NamedTuple):
     """What one vector shows."""
 
-    box: Box | None = None
+    box: PixelBox | None = None
     footprint: Footprint | None = None
     time: float | None = None
 
@@ -94,7 +94,7 @@ class Reader:
                 yield View(time=time), self.model.view(frame, None)
             return
         boxes = tiles(file.width, file.height, file.sides)
-        with open_picture(path, self.options.bands) as picture:
+        with open_image(path, self.options.bands) as picture:
             for box in islice(boxes, part.first_view, part.first_view + part.planned_views):
                 if not is_empty(pixels := self.model.view(picture, box), tile=box is not None):
                     yield View(box, picture.footprint(box)), pixels

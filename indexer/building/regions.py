@@ -89,10 +89,10 @@ def _outdated(writer: Writer, dataset: Dataset, own: BoxSet | None) -> Iterator[
 
 
 def _rows(parts: list[Sighted]) -> tuple[list[dict[str, Any]], np.ndarray]:
-    from retrieval.models.region.model import Found
+    from retrieval.models.region.model import Detections
 
     (found, place, times), rows = parts[0], []
-    boxes, confidences, vectors = Found.merged([part.found for part in parts]) if parts[1:] else found
+    boxes, confidences, vectors = Detections.merged([part.found for part in parts]) if parts[1:] else found
     for number, (x0, y0, x1, y1) in enumerate(boxes.round().astype(int).tolist()):
         box = x0 - (x0 == x1 > 0), y0 - (y0 == y1 > 0), max(x1, 1), max(y1, 1)  # At least a pixel each way.
         seen = {} if times is None else dict(zip(("time", "since", "until"), times[number].tolist(), strict=True))

@@ -9,7 +9,7 @@ from indexer.building.options import BuildOptions
 from indexer.building.tiling import WHOLE, count_tiles, tile_sides
 from retrieval.errors import ImageError
 from retrieval.imagery.georeference import Bounds
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.imagery.photo import Photo
 from retrieval.imagery.video import duration, frame_at, is_video
 
@@ -55,7 +55,7 @@ def survey(root: Path, path: str, captioned: bool, options: BuildOptions) -> Sur
         if is_video(path):
             frame, views = frame_at(root / path, 0), math.ceil(duration(root / path) / options.every)
             return Survey(path, frame.width, frame.height, views=max(1, views))
-        with open_picture(root / path, options.bands) as picture:
+        with open_image(root / path, options.bands) as picture:
             width, height, place = picture.width, picture.height, picture.georeference
             metres = (place.metres_per_pixel(width / 2, height / 2) or 0.0) if place else None
             bounds = footprint.bounds if (footprint := picture.footprint()) else None

@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 
 from retrieval.errors import DatasetError
-from retrieval.imagery.picture import Box
-from retrieval.imagery.tiles import cover, starts
+from retrieval.imagery.reader import PixelBox
+from retrieval.imagery.tiling import cover, starts
 from retrieval.imagery.video import is_video
 
 DEFAULT_SIDE = 256
@@ -49,7 +49,7 @@ def tile_sides(
     return sorted({side if longest > 2 * side else WHOLE for side in sides})
 
 
-def tiles(width: int, height: int, sides: Sequence[int]) -> Iterator[Box | None]:
+def tiles(width: int, height: int, sides: Sequence[int]) -> Iterator[PixelBox | None]:
     return chain.from_iterable(cover(width, height, side, OVERLAP) if side else [None] for side in sides)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from retrieval.models.region.model import Found
+from retrieval.models.region.model import Detections
 
 LEAST_LIKENESS = 0.6
 FARTHEST = 2.0
@@ -45,7 +45,7 @@ class Track:
             self.box, self.confidence, self.vector, self.time = box, confidence, vector, time
 
 
-def follow(sightings: Iterable[tuple[float, Found]], dimension: int) -> tuple[Found, np.ndarray]:
+def follow(sightings: Iterable[tuple[float, Detections]], dimension: int) -> tuple[Detections, np.ndarray]:
     """Each object's surest sighting, and its times [N, 3]: of that sighting, the first and the last."""
     tracks: list[Track] = []
     active: list[Track] = []
@@ -69,4 +69,4 @@ def follow(sightings: Iterable[tuple[float, Found]], dimension: int) -> tuple[Fo
         np.reshape([t.vector for t in tracks], (-1, dimension)),
     )
     times = np.reshape([(t.time, t.since, t.until) for t in tracks], (-1, 3))
-    return Found(boxes, np.array([track.confidence for track in tracks]), vectors), times
+    return Detections(boxes, np.array([track.confidence for track in tracks]), vectors), times

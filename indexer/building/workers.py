@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from indexer.building.cluster import connected, on_cluster
-from indexer.parallel import Job, Result, in_order
+from indexer.parallel import Job, Result, ordered_map
 from indexer.processes import spare_processes
 from retrieval.location import is_remote
 from retrieval.models.device import choose_device
-from retrieval.models.loading import ModelSource
+from retrieval.models.registry import ModelSource
 
 MANY_IMAGES = 2000
 
@@ -40,4 +40,4 @@ class Workers(Generic[Model]):
             with connected(self.ray):
                 yield from on_cluster(self.source, self.load, self.device, work, jobs)
         else:
-            yield from in_order(partial(work, self.model), jobs)
+            yield from ordered_map(partial(work, self.model), jobs)

@@ -18,8 +18,8 @@ from filelock import FileLock, Timeout
 from retrieval.errors import CollectionError
 from retrieval.files import checksum, replacing
 from retrieval.imagery.georeference import Footprint
-from retrieval.imagery.picture import Box
-from retrieval.models.loading import Kind, ModelSource
+from retrieval.imagery.reader import PixelBox
+from retrieval.models.registry import Kind, ModelSource
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import CORNERS
 from retrieval.store.layout import CATALOG, DATA, FORMAT, TARGETS, WRITER_LOCK
@@ -137,7 +137,7 @@ def writing(folder: Path) -> Iterator[Writer]:
         with (
             FileLock(folder / WRITER_LOCK, timeout=0),
             closing(Catalog(folder, create=True)) as catalog,
-            catalog.explaining(),
+            catalog.translate_errors(),
         ):
             try:
                 writer = Writer(catalog)
@@ -158,7 +158,7 @@ def writing(folder: Path) -> Iterator[Writer]:
         ) from error
 
 
-def place_columns(box: Box | None, footprint: Footprint | None) -> dict[str, Any]:
+def place_columns(box: PixelBox | None, footprint: Footprint | None) -> dict[str, Any]:
     x0, y0, x1, y1 = box or (None,) * 4
     west, south, east, north = footprint.bounds if footprint else (None,) * 4
     corners = footprint and CORNERS.pack(*(degrees for corner in footprint.corners for degrees in corner))

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
-from retrieval.imagery.opening import SUFFIXES
+from retrieval.imagery.open import SUFFIXES
 
 
 class Match(NamedTuple):

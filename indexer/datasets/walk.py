@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from retrieval.errors import DatasetError, ImageError
-from retrieval.imagery.opening import SUFFIXES
+from retrieval.imagery.open import SUFFIXES
 from retrieval.imagery.products import group_products
 from retrieval.imagery.video import VIDEO_SUFFIXES
 from retrieval.imagery.vrt import sources_of

@@ -13,8 +13,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from indexer.datasets.boxes.record import Boxes
-from retrieval.imagery.opening import open_picture
-from retrieval.models.region.model import LEAST_CONFIDENCE, Found, RegionModel
+from retrieval.imagery.open import open_image
+from retrieval.models.region.model import DEFAULT_CONFIDENCE, Detections, RegionModel
 from retrieval.models.region.storing import as_query, as_stored
 from retrieval.terminal import progress
 
@@ -26,7 +26,7 @@ MOST_DETECTIONS = 300
 class Trial:
     """What a model found in one image, beside the truth."""
 
-    found: Found
+    found: Detections
     truth: np.ndarray
     boxes: Boxes
 
@@ -35,7 +35,7 @@ def run_trials(model: RegionModel, annotated: Mapping[Path, Boxes]) -> list[Tria
     trials = []
     with progress("Finding objects", len(annotated)) as advance:
         for path, boxes in annotated.items():
-            with open_picture(path) as picture:
+            with open_image(path) as picture:
                 trials.append(
                     Trial(model.find(picture, SCORED_CONFIDENCE), boxes.in_pixels(picture.width, picture.height), boxes)
                 )
@@ -75,7 +75,7 @@ def query_precision(model: RegionModel, trials: list[Trial], queries: Mapping[st
     """
     vectors, labels = [], []
     for trial in trials:
-        boxes, confidences, found = (part[trial.found.confidences >= LEAST_CONFIDENCE] for part in trial.found)
+        boxes, confidences, found = (part[trial.found.confidences >= DEFAULT_CONFIDENCE] for part in trial.found)
         vectors.append(as_stored(found, confidences))
         for box in boxes:
             overlaps = np.ravel(mask.iou([_sized(box)], [_sized(true) for true in trial.truth], [0] * len(trial.truth)))

@@ -18,8 +18,8 @@ from indexer.evaluation.own_scores import SUFFIXES, read_own_scores
 from indexer.evaluation.recall import KS, Recall
 from indexer.fingerprints import among, perceptual_hashes, seen_by
 from retrieval.errors import DatasetError, ImageError
-from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.protocol import SceneEncoder
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.terminal import counted, progress
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from indexer.evaluation.evaluate import Benchmark
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def recognise(benchmark: Benchmark) -> tuple[Standard, str] | None:
     standard = next((one for one in STANDARDS if benchmark.split == "test" and one.test_images == len(paths)), None)
     if not standard or abs(len(benchmark.examples.owners) - 5 * len(paths)) > 25:
         return None
-    with open_picture(paths[0]) as picture:
+    with open_image(paths[0]) as picture:
         total = len(benchmark.dataset.captions.texts)
         differences = [
             f"{own} where the standard has {usual}"

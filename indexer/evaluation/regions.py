@@ -11,7 +11,7 @@ from indexer.datasets.walk import walk
 from indexer.evaluation.detection import average_precision, query_precision, run_trials
 from indexer.evaluation.evaluate import refuse_missing
 from retrieval.errors import DatasetError
-from retrieval.models.loading import find_model, load_region_model
+from retrieval.models.registry import find_model, load_region_model
 from retrieval.terminal import log
 
 

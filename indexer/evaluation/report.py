@@ -11,7 +11,7 @@ from jinja2 import Template
 from indexer.evaluation.evaluate import Benchmark, Scored
 from indexer.evaluation.recall import Standing
 from indexer.evaluation.tables import Table
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 
 DEEPEST = 50
 WORST = 12
@@ -52,6 +52,6 @@ def _curve(standing: Standing) -> str:
 
 
 def _inline(path: Path) -> str:
-    with open_picture(path) as picture:
+    with open_image(path) as picture:
         picture.preview(None, 160).convert("RGB").save(file := io.BytesIO(), "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
 RGB = tuple[int, int, int]
-Box = tuple[int, int, int, int]
+PixelBox = tuple[int, int, int, int]
 SUPERSAMPLE = 2
 SHADOW = (8, 14, 30, 62)
 
@@ -24,7 +24,7 @@ class DrawnObject:
 
     label: str
     colour: str | None
-    box: Box
+    box: PixelBox
 
 
 def shade(colour: RGB, gain: float) -> RGB:

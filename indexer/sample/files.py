@@ -9,7 +9,7 @@ import rasterio
 from rasterio.transform import from_origin
 from rasterio.windows import Window
 
-from indexer.sample.canvas import Box
+from indexer.sample.canvas import PixelBox
 from indexer.sample.scene import KINDS, draw_scene
 
 LABELS = ("car", "truck", "bus", "airplane", "ship", "harbor", "bridge")
@@ -61,7 +61,7 @@ def write_sample(folder: Path, count: int = 330, seed: int = 0) -> None:
     (folder / "README.txt").write_text(README)
 
 
-def write_mosaic(path: Path, seed: int = 0, columns: int = 6, rows: int = 4) -> list[tuple[str, Box]]:
+def write_mosaic(path: Path, seed: int = 0, columns: int = 6, rows: int = 4) -> list[tuple[str, PixelBox]]:
     """Write scenes side by side as a tiled GeoTIFF of 0.5 m pixels; return each cell's kind and pixel box."""
     path.parent.mkdir(parents=True, exist_ok=True)
     kinds, cells = Random(seed).sample(KINDS, len(KINDS)), []

@@ -12,12 +12,12 @@ from typing import TypeVar
 import numpy as np
 from platformdirs import user_cache_path
 
-from indexer.parallel import in_order
+from indexer.parallel import ordered_map
 from retrieval.files import checksum
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.models.clip.towers import Towers
-from retrieval.models.loading import ModelSource, load_towers
 from retrieval.models.protocol import SceneEncoder
+from retrieval.models.registry import ModelSource, load_towers
 from retrieval.terminal import progress
 
 BATCHES_A_COMMIT = 8
@@ -69,7 +69,7 @@ class CachedEmbeddings:
 
 def read_views(model: SceneEncoder, paths: Sequence[Path]) -> np.ndarray:
     def read(path: Path) -> np.ndarray:
-        with open_picture(path) as picture:
+        with open_image(path) as picture:
             return model.view(picture, None)[..., :3]
 
-    return np.stack(list(in_order(read, paths)))
+    return np.stack(list(ordered_map(read, paths)))

@@ -8,9 +8,9 @@ import numpy as np
 
 from indexer.datasets.dataset import Captioned, Dataset
 from indexer.fingerprints import among, perceptual_hashes
-from indexer.parallel import in_order
+from indexer.parallel import ordered_map
 from retrieval.errors import DatasetError, ImageError
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.imagery.video import is_video
 from retrieval.terminal import counted, log
 
@@ -35,7 +35,7 @@ def readable(root: Path, splits: dict[str, str | None]) -> dict[str, str | None]
 
     def reads(path: str) -> bool:
         try:
-            with open_picture(root / path) as picture:
+            with open_image(root / path) as picture:
                 picture.preview(None, 32)
         except ImageError as error:
             log.warning("Skipped %s", error)
@@ -43,7 +43,7 @@ def readable(root: Path, splits: dict[str, str | None]) -> dict[str, str | None]
         return True
 
     paths = [path for path, split in splits.items() if split in (None, "train", "val")]
-    return {path: splits[path] for path, good in zip(paths, in_order(reads, paths), strict=True) if good}
+    return {path: splits[path] for path, good in zip(paths, ordered_map(reads, paths), strict=True) if good}
 
 
 def banned_images(excluded: Sequence[Dataset]) -> np.ndarray:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from indexer.building.tiling import WHOLE, count_tiles, is_empty, tiles
-from indexer.parallel import in_order
-from retrieval.imagery.opening import open_picture
+from indexer.parallel import ordered_map
+from retrieval.imagery.open import open_image
 from retrieval.terminal import progress
 
 TILE_SIDES = (256, 512)
@@ -22,24 +22,24 @@ def load_pixels(paths: Sequence[Path], side: int, device: str) -> Tensor:
     """[N, side, side, 3]: each image whole."""
 
     def read(path: Path) -> list[np.ndarray]:
-        with open_picture(path) as picture:
+        with open_image(path) as picture:
             return [picture.pixels(None, side)]
 
-    return _gathered(in_order(read, paths), len(paths), side, device)
+    return _gathered(ordered_map(read, paths), len(paths), side, device)
 
 
 def load_tiles(paths: Sequence[Path], side: int, device: str) -> Tensor:
     """[N, side, side, 3]: each image as tiles of two sizes, or whole if it is small. A huge one gives a sample."""
 
     def read(path: Path) -> list[np.ndarray]:
-        with open_picture(path) as picture:
+        with open_image(path) as picture:
             size = picture.width, picture.height
             sides = [tile for tile in TILE_SIDES if tile < min(size)] or [WHOLE]
             boxes = islice(tiles(*size, sides), 0, None, 1 + count_tiles(*size, sides) // MOST_TILES_A_FILE)
             views = [np.asarray(picture.read(box, (side, side))) for box in boxes]
         return [view[..., :3] for view in views if not is_empty(view, tile=True)]
 
-    return _gathered(in_order(read, paths), len(paths), side, device)
+    return _gathered(ordered_map(read, paths), len(paths), side, device)
 
 
 def pixels_at(pixels: Tensor, rows: Tensor, device: str) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 from indexer.training.loop import checkpoint_path
 from indexer.training.options import TrainingOptions
 from retrieval.files import claim_output
-from retrieval.models.loading import find_model
+from retrieval.models.registry import find_model
 
 
 def train(

@@ -19,7 +19,7 @@ def info(collection: Path, check: bool, form: str) -> None:
     from retrieval.store.catalog import Catalog
     from retrieval.store.health import problems, summary
 
-    with closing(Catalog(collection)) as catalog, catalog.explaining():
+    with closing(Catalog(collection)) as catalog, catalog.translate_errors():
         catalog.db.execute("BEGIN")
         facts = summary(catalog)
         if check:

@@ -49,7 +49,7 @@ def search(collection: Path, text: str | None, queries: TextIO | None, form: str
     """Find images, captions or objects by text or by example."""
     from retrieval import Collection, Filter, Query
     from retrieval.exports import EXPORTS
-    from retrieval.search.query import parse_box
+    from retrieval.query import parse_box
 
     if queries and (text or form == "geojson"):
         raise QueryError("--queries goes with no TEXT, and with the formats table, json and csv.")

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from retrieval import limits
 from retrieval.errors import ImageError
-from retrieval.imagery.picture import Box, Picture, Size
+from retrieval.imagery.reader import ImageReader, PixelBox, Size
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 SIDEWAYS = (5, 6, 7, 8)
@@ -24,7 +24,7 @@ if Image.MAX_IMAGE_PIXELS:  # Pillow's default is below real aerial photos.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PHOTO_PIXELS)
 
 
-class Photo(Picture):
+class Photo(ImageReader):
     def __init__(self, source: Path | bytes, name: str, max_pixels: int) -> None:
         self._source, self._name = source, name
         with self._opened() as image:
@@ -42,7 +42,7 @@ class Photo(Picture):
                 size = image.fp.seek(0, io.SEEK_END) if image.fp else 0
                 self.plain_jpeg_bytes = size if size <= image.width * image.height + METADATA_BYTES else 0
 
-    def read(self, box: Box | None, size: Size) -> Image.Image:
+    def read(self, box: PixelBox | None, size: Size) -> Image.Image:
         if box is None or box == self.box:
             return self._decoded(at_least=max(size)).resize(size, Image.Resampling.BILINEAR)
         return self._whole.crop(box).resize(size, Image.Resampling.BILINEAR)

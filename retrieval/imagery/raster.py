@@ -20,7 +20,7 @@ from rasterio.windows import Window
 
 from retrieval.errors import ImageError
 from retrieval.imagery.metadata import acquisition_date, alpha_is_infrared, colour_bands, georeference_of
-from retrieval.imagery.picture import Box, Picture, Size
+from retrieval.imagery.reader import ImageReader, PixelBox, Size
 from retrieval.imagery.stretch import Stretch, scene_stretch
 from retrieval.location import is_remote
 
@@ -29,7 +29,7 @@ if "GDAL_CACHEMAX" not in os.environ:  # GDAL's default is a twentieth of the ma
     set_gdal_config("GDAL_CACHEMAX", 256 * 2**20)
 
 
-class Raster(Picture):
+class Raster(ImageReader):
     """One file, or a product's files of one band each."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Raster(Picture):
             self.acquired = acquisition_date(first, name)
             self._stack = stack.pop_all()
 
-    def read(self, box: Box | None, size: Size) -> Image.Image:
+    def read(self, box: PixelBox | None, size: Size) -> Image.Image:
         x0, y0, x1, y1 = box = box or self.box
         # GDAL does the bulk of a reduction, from overviews where it can; Pillow ends it, as it does for a photo.
         shape = min(y1 - y0, 4 * size[1]), min(x1 - x0, 4 * size[0])
@@ -65,7 +65,7 @@ class Raster(Picture):
     def close(self) -> None:
         self._stack.close()
 
-    def _values(self, box: Box, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def _values(self, box: PixelBox, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """Real values [bands, h, w], and where there is data [h, w]."""
         layers, valid = [], np.zeros(shape, bool)
         resampling = Resampling.nearest if self._palette is not None else Resampling.average

@@ -10,18 +10,18 @@ from typing import Any
 from PIL import Image
 
 from retrieval.errors import ImageError
-from retrieval.imagery.picture import Box, Picture, Size
+from retrieval.imagery.reader import ImageReader, PixelBox, Size
 from retrieval.location import reason_of
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".mkv", ".avi", ".mov"})
 
 
-class Frame(Picture):
+class Frame(ImageReader):
     def __init__(self, image: Image.Image) -> None:
         self._image = image
         self.width, self.height = image.size
 
-    def read(self, box: Box | None, size: Size) -> Image.Image:
+    def read(self, box: PixelBox | None, size: Size) -> Image.Image:
         return (self._image.crop(box) if box else self._image).resize(size, Image.Resampling.BILINEAR)
 
     def close(self) -> None:

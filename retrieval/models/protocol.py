@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from retrieval.imagery.picture import Box, Picture
+from retrieval.imagery.reader import ImageReader, PixelBox
 
 JpegEncoder = Callable[[np.ndarray, Sequence[int]], np.ndarray]
 """Plain JPEG files, as their bytes joined and their lengths, to vectors [N, dimension]."""
@@ -21,7 +21,7 @@ class SceneEncoder(Protocol):
     dimension: int
     batch_size: int
 
-    def view(self, picture: Picture, box: Box | None) -> np.ndarray:
+    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
         """A part of a picture, cut and sized as this model takes it: [H, W, 3 or 4] bytes."""
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ class SceneEncoder(Protocol):
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         """The words that `embed_texts` leaves out, each with near spellings."""
 
-    def heat(self, picture: Picture, box: Box | None, query: np.ndarray) -> np.ndarray:
+    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
         """A grid over the part: how well each cell matches a query's vector."""
 
 
@@ -46,7 +46,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def sliding_heat(
-    model: SceneEncoder, picture: Picture, box: Box | None, query: np.ndarray, across: int = 4
+    model: SceneEncoder, picture: ImageReader, box: PixelBox | None, query: np.ndarray, across: int = 4
 ) -> np.ndarray:
     """A heat map for a model that gives one vector an image: the score of each of some overlapping windows."""
     x0, y0, x1, y1 = box or picture.box

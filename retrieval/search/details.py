@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retrieval.imagery.picture import Box
-from retrieval.search.query import Query
+from retrieval.imagery.reader import PixelBox
+from retrieval.query import Query
 from retrieval.search.reader import Reader
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import Hit, read_hits, read_item
@@ -19,7 +19,7 @@ class Details:
     item: Hit
     width: int | None = None
     height: int | None = None
-    view: Box | None = None
+    view: PixelBox | None = None
     """The part of the file that shows the item in its surroundings."""
     split: str | None = None
     acquired: str | None = None
@@ -53,7 +53,7 @@ def details_of(reader: Reader, id: int) -> Details:
     )
 
 
-def view_of(catalog: Catalog, item: Hit) -> Box | None:
+def view_of(catalog: Catalog, item: Hit) -> PixelBox | None:
     """The whole file or, in a large scene, the item's neighbourhood."""
     row = catalog.db.execute("SELECT width, height FROM files WHERE path = ?", (item.path,)).fetchone()
     if not row:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from retrieval.errors import QueryError
-from retrieval.imagery.opening import open_picture
-from retrieval.imagery.picture import Box, Picture
-from retrieval.models.loading import ModelSource, load_region_model, load_scene_model
+from retrieval.imagery.open import open_image
+from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.protocol import SceneEncoder, unit
 from retrieval.models.region.storing import as_query, from_stored
 from retrieval.models.region.text_graph import TextGraph
-from retrieval.search.query import Query, UnknownWords
+from retrieval.models.registry import ModelSource, load_region_model, load_scene_model
+from retrieval.query import Query, UnknownWords
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import read_item
@@ -76,7 +76,7 @@ class Embedder:
         wanted = [self._embedded[query.text]] if query.text in self._embedded else []
         if query.image is not None:
             source = query.image if isinstance(query.image, bytes) else Path(query.image)
-            with open_picture(source, self._snapshot.bands) as picture:
+            with open_image(source, self._snapshot.bands) as picture:
                 wanted.append(self._pixels(picture, query.box))
         if query.like:
             cut = query.box if query.image is None else None
@@ -92,7 +92,7 @@ class Embedder:
         model = self._models.region_texts(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
         return np.where([[any(map(str.isalnum, text))] for text in texts], model.embed_texts(texts), 0)
 
-    def _item(self, id: int, field: str, cut: Box | None) -> np.ndarray:
+    def _item(self, id: int, field: str, cut: PixelBox | None) -> np.ndarray:
         item = read_item(self._catalog, id, field)
         if not cut and (item.target == "regions") == self._regions:
             stored = self._snapshot.sets[item.target].vector(id)
@@ -102,7 +102,7 @@ class Embedder:
         with self._snapshot.picture_of(item) as picture:  # The stored vector is another model's, or another part's.
             return self._pixels(picture, cut or item.box)
 
-    def _pixels(self, picture: Picture, box: Box | None) -> np.ndarray:
+    def _pixels(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
         if box and not (0 <= box[0] < box[2] <= picture.width and 0 <= box[1] < box[3] <= picture.height):
             raise QueryError(f"The box {list(box)} is not inside the {picture.width} × {picture.height} image.", "box")
         if self._regions:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from retrieval.imagery.picture import Box
-from retrieval.search.query import Query
+from retrieval.imagery.reader import PixelBox
+from retrieval.query import Query
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import Hit, read_hits
 
@@ -32,7 +32,7 @@ def _read_lazily(catalog: Catalog, ranked: Iterator[tuple[int, float]], chunk: i
 
 def _spread(hits: Iterator[Hit], held: dict[int, Hit]) -> Iterator[Hit]:
     """Hold back each tile that overlaps a better one, until nothing else is left."""
-    shown: dict[tuple[str | None, int, int], list[Box]] = defaultdict(list)
+    shown: dict[tuple[str | None, int, int], list[PixelBox]] = defaultdict(list)
     for hit in hits:
         if hit.box:
             x0, y0, x1, y1 = hit.box
@@ -48,7 +48,7 @@ def _spread(hits: Iterator[Hit], held: dict[int, Hit]) -> Iterator[Hit]:
     yield from held.values()
 
 
-def _crowds(one: Box, other: Box) -> bool:
+def _crowds(one: PixelBox, other: PixelBox) -> bool:
     width = min(one[2], other[2]) - max(one[0], other[0])
     height = min(one[3], other[3]) - max(one[1], other[1])
     smaller = min((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in (one, other))

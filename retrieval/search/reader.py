@@ -8,11 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from retrieval.errors import QueryError
+from retrieval.filters import count_sql
+from retrieval.query import Answer, Query
 from retrieval.search.embedding import Embedder, Models
 from retrieval.search.engine import Selection
-from retrieval.search.filters import count_sql
 from retrieval.search.paging import page
-from retrieval.search.query import Answer, Query
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import Hit

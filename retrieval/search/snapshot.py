@@ -7,12 +7,12 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from retrieval.errors import CollectionError, QueryError
-from retrieval.imagery.opening import open_picture
-from retrieval.imagery.picture import Picture
+from retrieval.filters import Filter, select
+from retrieval.imagery.open import open_image
+from retrieval.imagery.reader import ImageReader
 from retrieval.imagery.video import frame_at
-from retrieval.models.loading import ModelSource
+from retrieval.models.registry import ModelSource
 from retrieval.search.engine import Selection, VectorSet
-from retrieval.search.filters import Filter, select
 from retrieval.search.milvus import Milvus, MilvusSet
 from retrieval.search.segments import SegmentSearcher
 from retrieval.store.catalog import Catalog
@@ -67,10 +67,10 @@ class Snapshot:
                 selection = self._selections[target, conditions] = self.sets[target].allow(ids, expression), notices
         return selection
 
-    def picture_of(self, item: Hit) -> Picture:
+    def picture_of(self, item: Hit) -> ImageReader:
         if item.path is None:
             raise QueryError(f"Id {item.id} is a built-in description, and has no image.", "id")
         path = self.imagery / item.path
         if ".." in Path(item.path).parts or Path(item.path).is_absolute():
             raise CollectionError(f"The catalog names {item.path}, which is outside the indexed folder.")
-        return open_picture(path, self.bands) if item.time is None else frame_at(path, item.time)
+        return open_image(path, self.bands) if item.time is None else frame_at(path, item.time)

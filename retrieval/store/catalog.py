@@ -13,7 +13,7 @@ import numpy as np
 
 from retrieval.errors import CollectionError
 from retrieval.location import locate
-from retrieval.models.loading import Kind, ModelSource
+from retrieval.models.registry import Kind, ModelSource
 from retrieval.store.layout import CATALOG, DATA, FORMAT
 
 _ADVICE = {
@@ -54,7 +54,7 @@ class Catalog:
         # On a read-only disk SQLite cannot make its shared-memory file, and must be told that nothing will change.
         frozen = not create and not os.access(folder, os.W_OK) and not Path(f"{path}-shm").exists()
         address = path.absolute().as_uri() + ("?immutable=1" if frozen else "")
-        with self.explaining():
+        with self.translate_errors():
             self.db = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
             self.db.row_factory = sqlite3.Row
             self.version: int = self.value("PRAGMA user_version")
@@ -105,7 +105,7 @@ class Catalog:
         return locate(absolute)
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:

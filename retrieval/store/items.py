@@ -8,7 +8,7 @@ from typing import Any
 
 from retrieval.errors import QueryError
 from retrieval.imagery.georeference import Bounds, Corners
-from retrieval.imagery.picture import Box
+from retrieval.imagery.reader import PixelBox
 from retrieval.store.catalog import Catalog
 
 CORNERS = struct.Struct("<8d")
@@ -35,7 +35,7 @@ class Hit:
     caption: str | None = None
     label: str | None = None
     confidence: float | None = None
-    box: Box | None = None
+    box: PixelBox | None = None
     bounds: Bounds | None = None
     corners: Corners | None = None
     time: float | None = None

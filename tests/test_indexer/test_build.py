@@ -9,9 +9,9 @@ from PIL import Image
 from indexer import build
 from indexer.building.tiling import parse_tile, tile_sides
 from retrieval import Collection, SkyseekError
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.models.scene.model import SceneModel
-from tests.making import UTM, bands_of, ids_by_path, save, scene, stored, write_captions, write_raster
+from tests.generated_data import UTM, bands_of, ids_by_path, save, scene, stored, write_captions, write_raster
 
 
 def test_damaged_files_are_listed_and_their_neighbours_keep_their_vectors(folder, sky):
@@ -91,7 +91,7 @@ def test_a_huge_scene_is_read_by_windows(tmp_path):
     with rasterio.open(tmp_path / "a.tif", "w", **profile, **UTM) as file:
         file.write(bands_of(scene(size=256)), window=((30_000, 30_256), (20_000, 20_256)))
     tracemalloc.start()
-    with open_picture(tmp_path / "a.tif") as picture:
+    with open_image(tmp_path / "a.tif") as picture:
         assert np.array_equal(picture.pixels((20_000, 30_000, 20_256, 30_256), 256), scene(size=256))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

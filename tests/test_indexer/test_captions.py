@@ -4,7 +4,7 @@ import pytest
 
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError
-from tests.making import write_captions
+from tests.generated_data import write_captions
 
 CAPTIONS = {"a.jpg": ["a road, wide", "two cars"], "b.jpg": ["café by a lake"]}
 EXPECTED = {f"images/{name}": texts for name, texts in CAPTIONS.items()}

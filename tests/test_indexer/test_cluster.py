@@ -8,7 +8,7 @@ from ray.cluster_utils import Cluster
 from indexer import build
 from indexer.building import encoding, regions, writer
 from indexer.building.cluster import quiet_home
-from tests.making import contents, stored
+from tests.generated_data import contents, stored
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from indexer import build, evaluate
 from indexer.datasets.dataset import Dataset
 from indexer.evaluation.recall import Recall
 from retrieval import Collection, SkyseekError
-from tests.making import save, write_captions
+from tests.generated_data import save, write_captions
 
 OWNERS = np.array([0, 0, 1, 2, 2])
 

@@ -7,8 +7,8 @@ import pytest
 from indexer import build
 from indexer.building.writer import writing
 from retrieval import Collection, SkyseekError
+from tests.generated_data import contents, save, write_captions
 from tests.killing import kill_builds
-from tests.making import contents, save, write_captions
 
 
 @pytest.fixture

@@ -18,12 +18,12 @@ from indexer.building.reading import Batch
 from indexer.building.workers import Workers
 from indexer.processes import in_processes
 from retrieval import SkyseekError
-from retrieval.imagery.opening import open_picture
-from retrieval.models.loading import find_model, load_scene_model
+from retrieval.imagery.open import open_image
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.scene.card_jpegs import CardJpegs, resized
 from retrieval.models.turns import InTurns
 from retrieval.store.catalog import Catalog
-from tests.making import difference, save, scene, stored
+from tests.generated_data import difference, save, scene, stored
 from tests.pretend_card import pretend_card
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks readers")
@@ -134,7 +134,7 @@ def test_a_build_goes_on_when_the_card_has_little_room(mixed, sky, tmp_path):
 def test_torch_resizes_as_pillow_does(tmp_path, size):
     (image := scene(1, size=600).resize(size)).save(tmp_path / "a.png")
     [ours] = resized([torch.tensor(np.asarray(image)).permute(2, 0, 1)], 160)
-    with open_picture(tmp_path / "a.png") as picture:
+    with open_image(tmp_path / "a.png") as picture:
         assert difference(ours.numpy(), picture.pixels(None, 160)) < 0.3
 
 

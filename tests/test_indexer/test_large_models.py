@@ -15,11 +15,11 @@ from indexer import build, evaluate, train
 from indexer.fingerprints import among, perceptual_hashes, seen_by
 from indexer.training.scene.adapting import TowerTask
 from retrieval import Collection, SkyseekError
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.models.archive import Archive
-from retrieval.models.loading import find_model, load_scene_model, load_towers
 from retrieval.models.protocol import unit
-from tests.making import contents, save, scene, write_captions
+from retrieval.models.registry import find_model, load_scene_model, load_towers
+from tests.generated_data import contents, save, scene, write_captions
 
 WORDS = ["<pad>", "<unk>", "a", "harbor", "forest", "of", "trees", "<end>"]
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -61,7 +61,7 @@ def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
     with torch.no_grad():
         expected = library(**pixels, **tokens)
     model = load_scene_model(find_model(path, "scene"))
-    with open_picture(tmp_path / "a.png") as picture:
+    with open_image(tmp_path / "a.png") as picture:
         assert model.embed_images(model.view(picture, None)[None])[0] @ unit(expected.image_embeds.numpy())[0] > 0.999
     assert model.embed_texts(["a harbor", "a forest of trees"])[0] @ unit(expected.text_embeds.numpy())[0] > 0.999
 
@@ -167,7 +167,7 @@ def test_an_open_clip_checkpoint_agrees_with_the_library_and_runs_no_pickle(tmp_
         )
         image, text, _ = library.eval()(pixels, tokens)
     model = load_scene_model(find_model(f"Tiny-8:{tmp_path / 'good.pt'}", "scene"))
-    with open_picture(tmp_path / "a.png") as picture:
+    with open_image(tmp_path / "a.png") as picture:
         assert model.embed_images(model.view(picture, None)[None])[0] @ image.numpy()[0] > 0.999
     assert model.embed_texts(["a harbor"])[0] @ text.numpy()[0] > 0.999
 

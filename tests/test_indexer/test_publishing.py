@@ -6,10 +6,10 @@ import pytest
 
 from indexer import build, publish, publishing
 from retrieval import Collection, Filter, SkyseekError
+from retrieval.filters import select
 from retrieval.search.engine import SegmentSearcher
-from retrieval.search.filters import select
 from retrieval.search.milvus import Milvus
-from tests.making import bands_of, save, scene, write_captions, write_raster
+from tests.generated_data import bands_of, save, scene, write_captions, write_raster
 from tests.servers import server
 
 

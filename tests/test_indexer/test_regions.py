@@ -24,12 +24,12 @@ from indexer.training.region.crops import Annotated
 from indexer.training.region.examples import with_old_classes
 from indexer.training.region.mosaics import MosaicMaker
 from retrieval import Collection, SkyseekError
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.models.archive import Archive
-from retrieval.models.loading import find_model, load_region_model
 from retrieval.models.region.model import RegionModel
 from retrieval.models.region.text import token_distances
-from tests.making import bands_of, stored, write_raster
+from retrieval.models.registry import find_model, load_region_model
+from tests.generated_data import bands_of, stored, write_raster
 
 AIRPORT = draw_scene(9007, "airport")  # The bundled model is sure of each of its planes.
 PLANES = [thing.box for thing in AIRPORT.objects if thing.label == "airplane"]
@@ -274,7 +274,7 @@ def test_the_text_graph_agrees_with_torch_which_runs_a_model_that_has_none(both_
 
 def test_the_8_bit_trunk_finds_what_torch_finds(both_ways, tmp_path):
     AIRPORT.image.save(tmp_path / "a.png")
-    with open_picture(tmp_path / "a.png") as picture:
+    with open_image(tmp_path / "a.png") as picture:
         by_graph, by_torch = (model.find(picture, 0.7) for model in both_ways)
     best = overlaps(by_graph.boxes, by_torch.boxes).max(1)
     assert len(by_graph.boxes) == len(by_torch.boxes) >= len(PLANES)

@@ -6,7 +6,7 @@ import s3fs
 
 from indexer import build
 from retrieval import Collection, SkyseekError
-from tests.making import contents, save, write_captions
+from tests.generated_data import contents, save, write_captions
 from tests.servers import server
 
 SECRET = "not-a-real-secret"

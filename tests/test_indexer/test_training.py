@@ -13,7 +13,7 @@ from indexer.training.scene.pairs import Pairs
 from indexer.training.scene.recipes import RECIPES
 from retrieval import Collection, SkyseekError
 from retrieval.models.archive import Archive
-from tests.making import save, write_captions
+from tests.generated_data import save, write_captions
 
 QUICK = {"image_size": 64, "epochs": 2, "batch_size": 8, "device": "cpu"}
 KINDS = {"harbor": "zorbles", "forest": "quuxwood"}

@@ -12,12 +12,12 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from indexer import build
 from indexer.building import upkeep
 from retrieval import Collection, SkyseekError
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.models.archive import write_archive
-from retrieval.models.loading import find_model, load_scene_model
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.scene.model import SceneModel
 from retrieval.store.health import problems
-from tests.making import ids_by_path, save, stored, write_captions
+from tests.generated_data import ids_by_path, save, stored, write_captions
 
 
 @pytest.fixture
@@ -186,7 +186,7 @@ class Updates(RuleBasedStateMachine):
             assert self.issued.setdefault(hit.id, (hit.target, hit.path)) == (hit.target, hit.path)
 
     def vector(self, name):
-        with open_picture(self.root / "data" / name) as picture:
+        with open_image(self.root / "data" / name) as picture:
             return self.model.embed_images(self.model.view(picture, None)[None])[0]
 
     def teardown(self):

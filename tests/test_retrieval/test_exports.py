@@ -10,7 +10,7 @@ from rasterio.warp import transform
 from indexer import build
 from retrieval import Collection, Hit
 from retrieval.exports import to_csv, to_geojson
-from tests.making import bands_of, scene, write_raster
+from tests.generated_data import bands_of, scene, write_raster
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"])

@@ -12,20 +12,20 @@ from rasterio.warp import transform_bounds
 
 from retrieval import limits
 from retrieval.errors import ImageError
-from retrieval.imagery.opening import open_picture
-from tests.making import UTM, bands_of, difference, scene, write_raster
+from retrieval.imagery.open import open_image
+from tests.generated_data import UTM, bands_of, difference, scene, write_raster
 
 IMAGE = scene(kind="harbor")
 RGB = bands_of(IMAGE)
 
 
 def shown(source, bands=None):
-    with open_picture(source, bands) as picture:
+    with open_image(source, bands) as picture:
         return np.asarray(picture.preview(None, 10_000))
 
 
 def footprint(path):
-    with open_picture(path) as picture:
+    with open_image(path) as picture:
         return picture.footprint()
 
 
@@ -57,7 +57,7 @@ def test_pixels_and_boxes_follow_the_exif_orientation(tmp_path, name):
     upright = IMAGE.crop((0, 0, 64, 96))
     (exif := Image.Exif())[0x0112] = 6
     upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / name, exif=exif, quality=98, subsampling=0)
-    with open_picture(tmp_path / name) as picture:
+    with open_image(tmp_path / name) as picture:
         assert (picture.width, picture.height) == (64, 96)
         assert difference(picture.preview(None, 96), upright) < 3
         assert difference(picture.preview((8, 40, 48, 90), 96), upright.crop((8, 40, 48, 90))) < 3
@@ -84,7 +84,7 @@ def test_nodata_is_clear_and_stays_out_of_the_stretch(tmp_path, fill, nodata):
 
 def test_the_stretch_is_one_for_the_whole_scene(tmp_path):
     path = write_raster(tmp_path / "a.tif", np.concatenate([RGB + 1.0, RGB * 8.0 + 1], axis=2).astype(np.uint16))
-    with open_picture(path) as picture:
+    with open_image(path) as picture:
         assert difference(picture.preview((0, 0, 96, 96), 96), shown(path)[:, :96]) == 0
 
 
@@ -118,17 +118,17 @@ def test_a_vrt_reads_local_files_only_and_never_as_an_upload(tmp_path):
     rasterio.shutil.copy(write_raster(tmp_path / "a.tif", RGB), vrt := tmp_path / "a.vrt", driver="VRT")
     assert difference(shown(vrt), IMAGE) < 1
     with pytest.raises(ImageError, match="not a JPEG"):
-        open_picture(vrt.read_bytes())
+        open_image(vrt.read_bytes())
     vrt.write_text(vrt.read_text().replace("a.tif", "/vsizip/none.zip/a.tif"))
     with pytest.raises(ImageError, match="not a local file"):
-        open_picture(vrt)
+        open_image(vrt)
 
 
 def test_an_image_over_the_pixel_limit_is_refused_from_its_header(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PHOTO_PIXELS", 1000)
     IMAGE.save(tmp_path / "a.png")
     with pytest.raises(ImageError, match="over the limit of 1,000"):
-        open_picture(tmp_path / "a.png")
+        open_image(tmp_path / "a.png")
 
 
 def test_bounds_agree_with_rasterio(tmp_path):
@@ -190,7 +190,7 @@ def test_control_points_place_an_image_only_if_they_fit_a_grid(tmp_path, bend):
     ],
 )
 def test_only_an_acquisition_date_counts_as_one(tmp_path, name, tags, expected):
-    with open_picture(write_raster(tmp_path / name, RGB, tags=tags)) as picture:
+    with open_image(write_raster(tmp_path / name, RGB, tags=tags)) as picture:
         assert picture.acquired == expected
 
 

@@ -5,14 +5,14 @@ from nltk.tokenize import wordpunct_tokenize
 
 from retrieval.errors import ModelError
 from retrieval.models.archive import Archive, write_archive
-from retrieval.models.loading import find_model, load_scene_model
 from retrieval.models.protocol import unit
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.resnet import resnet_trunk
 from retrieval.models.scene.saliency import fuse
 from retrieval.models.scene.torch_runner import ImageRunner, load_network
 from retrieval.models.scene.trunk import TRUNK, resnet18_trunk
 from retrieval.models.scene.vocabulary import Vocabulary, split_words
-from tests.making import scene
+from tests.generated_data import scene
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ import pytest
 
 from indexer import build, publish
 from retrieval import Collection, Filter, Query, SkyseekError
-from retrieval.models.loading import find_model, load_scene_model
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.store.health import problems
-from tests.making import bands_of, brute_force, save, scene, write_raster
+from tests.generated_data import bands_of, brute_force, save, scene, write_raster
 
 
 @pytest.fixture(params=["embedded", "milvus"])

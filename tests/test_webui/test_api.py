@@ -13,7 +13,7 @@ from schemathesis.specs.openapi import checks
 
 from indexer import build
 from retrieval import Collection, limits
-from tests.making import bands_of, difference, save, scene, write_raster
+from tests.generated_data import bands_of, difference, save, scene, write_raster
 from webui.app import create_app
 
 

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from indexer import build
-from tests.making import save, write_captions
+from tests.generated_data import save, write_captions
 
 expect.set_options(timeout=60_000)
 GIVE_FILE = """([bytes, how]) => {

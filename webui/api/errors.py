@@ -7,7 +7,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from retrieval import limits
 from retrieval.errors import ImageError, QueryError, SkyseekError
-from retrieval.search.query import UnknownWords
+from retrieval.query import UnknownWords
 from retrieval.store.items import UnknownId
 from webui.api.schemas import Error
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 from retrieval import Hit
 from retrieval.errors import ImageError
-from retrieval.imagery.opening import open_picture
-from retrieval.imagery.picture import Box
+from retrieval.imagery.open import open_image
+from retrieval.imagery.reader import PixelBox
 from retrieval.search.details import view_of
 from retrieval.search.reader import Reader
 from retrieval.store.items import read_item
@@ -55,13 +55,13 @@ def map_tile(path: TilePath, query: Version) -> Response:
 @routes.post("/preview", responses={200: Preview})
 def preview(form: Upload) -> dict[str, Any]:
     """An uploaded image as the search reads it"""
-    with service().collection.reading() as reader, open_picture(form.image.read(), reader.snapshot.bands) as picture:
+    with service().collection.reading() as reader, open_image(form.image.read(), reader.snapshot.bands) as picture:
         data = _encoded(picture.preview(None, FULL))
         url = f"data:{_media_type(data)};base64,{base64.b64encode(data).decode()}"
         return {"url": url, "width": picture.width, "height": picture.height}
 
 
-def _item_picture(reader: Reader, item: Hit, box: Box | None, longest: int, version: Version) -> Response:
+def _item_picture(reader: Reader, item: Hit, box: PixelBox | None, longest: int, version: Version) -> Response:
     def render() -> Image.Image:
         with reader.snapshot.picture_of(item) as picture:
             return picture.preview(box, longest)

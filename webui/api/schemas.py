@@ -8,8 +8,8 @@ from flask_openapi3 import FileStorage  # type: ignore[attr-defined]
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from retrieval import Filter, Hit, Query, limits
+from retrieval.query import parse_box
 from retrieval.search.details import Details
-from retrieval.search.query import parse_box
 
 MOST_HITS = 10_000
 MOST_IN_A_BATCH = 1_000

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 from indexer.training.region.colours import UNCLEAR, name_colour
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 
 GREY = (114, 114, 114)
 LEAST_VISIBLE = 0.5
@@ -69,7 +69,7 @@ def _cut(
         zoom = np.exp(random.uniform(np.log(0.75), np.log(1.75)) + random.uniform(-0.1, 0.1, 2))
         if random.random() < 0.35:  # Other cameras are nearer, and their frames are not squeezed square.
             zoom *= np.array([random.uniform(1.2, 1.9), 1]) * random.uniform(0.8, 1.7)
-    with open_picture(example.path) as picture:
+    with open_image(example.path) as picture:
         size = np.array([picture.width, picture.height])
         if around is None:
             centre = random.uniform(0, size)

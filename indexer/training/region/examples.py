@@ -14,7 +14,7 @@ from indexer.training.examples import cut_train_and_val, readable
 from indexer.training.region.crops import Annotated
 from indexer.training.region.wordings import ObjectClass
 from retrieval.errors import DatasetError
-from retrieval.imagery.opening import open_picture
+from retrieval.imagery.open import open_image
 from retrieval.models.region.model import RegionModel
 from retrieval.terminal import counted, log, progress
 
@@ -33,7 +33,7 @@ def annotated_examples(sets: dict[Path, BoxSet], names: list[str]) -> tuple[list
         vals.append({root / path: found.images[path].only(names) for path in val})
         for path in train:
             boxes = found.images[path].only(names)
-            with open_picture(root / path) as picture:
+            with open_image(root / path) as picture:
                 corners = boxes.in_pixels(picture.width, picture.height)
             kinds = np.array([names.index(label) for label in boxes.labels], np.int64)
             examples.append(Annotated(root / path, corners, kinds, np.reshape(boxes.ignored, (-1, 4)), overhead))
@@ -53,7 +53,7 @@ def with_old_classes(examples: Sequence[Annotated], old: RegionModel) -> list[An
     descriptions, completed = old.embed_texts(list(old.classes.values())), []
     with progress("Finding the old classes", len(examples)) as advance:
         for example in examples:
-            with open_picture(example.path) as picture:
+            with open_image(example.path) as picture:
                 boxes, _, vectors = old.find(picture, SURE)
             kinds = (vectors @ descriptions.T).argmax(1)
             taken = (box_iou(torch.from_numpy(boxes), torch.from_numpy(example.boxes)) > SAME_PLACE_IOU).any(1)

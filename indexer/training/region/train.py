@@ -27,11 +27,11 @@ from indexer.training.region.wordings import ObjectClass, Wordings
 from retrieval.errors import DatasetError, ModelError
 from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
-from retrieval.models.loading import ModelSource
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.model import RegionModel
 from retrieval.models.region.network import RegionNetwork
 from retrieval.models.region.text import TextBackbone
+from retrieval.models.registry import ModelSource
 from retrieval.models.resnet import load_imagenet
 from retrieval.terminal import counted, log
 

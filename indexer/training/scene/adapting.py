@@ -23,7 +23,7 @@ from indexer.training.scene.pairs import Pairs
 from retrieval.models.archive import pack, write_archive
 from retrieval.models.clip.adapters import AdaptedModel, Adapters
 from retrieval.models.device import choose_device, fast_dtype
-from retrieval.models.loading import ModelSource, load_towers
+from retrieval.models.registry import ModelSource, load_towers
 from retrieval.models.scene.vocabulary import split_words
 
 ADAPTER_SCHEDULE = Schedule(epochs=8, batch_size=256, rate=1e-3, trunk_rate=0, weight_decay=0.1)

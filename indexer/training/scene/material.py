@@ -15,7 +15,7 @@ from indexer.training.scene.phrases import phrases
 from indexer.training.scene.recipes import Recipe
 from indexer.training.scene.teacher import Targets, teacher_targets
 from indexer.training.scene.views import Views
-from retrieval.models.loading import ModelSource
+from retrieval.models.registry import ModelSource
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from indexer.training.scene.pairs import Pairs
 from indexer.training.scene.views import Views
 from retrieval.errors import ModelError
 from retrieval.models.clip.adapters import Adapter, Adapters
-from retrieval.models.loading import ModelSource
+from retrieval.models.registry import ModelSource
 
 BLOCK = 16_384
 

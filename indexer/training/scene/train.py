@@ -24,7 +24,7 @@ from indexer.training.scene.task import SceneTask
 from retrieval.errors import DatasetError, ModelError
 from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
-from retrieval.models.loading import ModelSource, find_model
+from retrieval.models.registry import ModelSource, find_model
 from retrieval.models.resnet import load_imagenet
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.network import SceneNetwork

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
-from retrieval.imagery.picture import Box, Picture
+from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.archive import Archive
 from retrieval.models.protocol import SceneEncoder, sliding_heat
 
@@ -93,7 +93,7 @@ class AdaptedModel:
         self._base, self._adapters = base, adapters
         self.dimension, self.batch_size = base.dimension, base.batch_size
 
-    def view(self, picture: Picture, box: Box | None) -> np.ndarray:
+    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
         return self._base.view(picture, box)
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
@@ -108,5 +108,5 @@ class AdaptedModel:
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return self._base.unknown_words(text)
 
-    def heat(self, picture: Picture, box: Box | None, query: np.ndarray) -> np.ndarray:
+    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
         return sliding_heat(self, picture, box, query)

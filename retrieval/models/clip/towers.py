@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retrieval.imagery.picture import Box, Picture
+from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.device import fast_dtype
 from retrieval.models.protocol import sliding_heat
 from retrieval.models.turns import InTurns
@@ -39,7 +39,7 @@ class Towers(ABC):
     @abstractmethod
     def _text_tower(self, texts: list[str]) -> Tensor: ...
 
-    def view(self, picture: Picture, box: Box | None) -> np.ndarray:
+    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
         image = picture.preview(box, LARGEST_READ)
         pixels = self._sized(image.convert("RGB"))
         if image.mode != "RGBA":
@@ -69,5 +69,5 @@ class Towers(ABC):
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return {}
 
-    def heat(self, picture: Picture, box: Box | None, query: np.ndarray) -> np.ndarray:
+    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
         return sliding_heat(self, picture, box, query)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from retrieval.imagery.picture import Picture
+from retrieval.imagery.reader import ImageReader
 from retrieval.models.archive import Archive
 from retrieval.models.graphs import Graph, has_graph
 from retrieval.models.region.config import RegionConfig
@@ -17,18 +17,18 @@ from retrieval.models.region.text_graph import TextGraph
 from retrieval.models.region.windows import as_batch, find_regions, merge, zoomed, zooms
 from retrieval.models.resnet import fold_batch_norms
 
-LEAST_CONFIDENCE = 0.3
+DEFAULT_CONFIDENCE = 0.3
 CONTEXT = 96
 """Pixels around a box that the network is shown with it."""
 
 
-class Found(NamedTuple):
+class Detections(NamedTuple):
     boxes: np.ndarray
     confidences: np.ndarray
     vectors: np.ndarray
 
     @classmethod
-    def merged(cls, parts: "Sequence[Found]") -> "Found":
+    def merged(cls, parts: "Sequence[Detections]") -> "Detections":
         return cls(*(values.numpy() for values in merge([Regions(*map(torch.from_numpy, part)) for part in parts])))
 
 
@@ -54,13 +54,15 @@ class RegionModel:
 
     @torch.no_grad()
     def find(
-        self, picture: Picture, least_confidence: float = LEAST_CONFIDENCE, part: int = 0, parts: int = 1
-    ) -> Found:
+        self, picture: ImageReader, min_confidence: float = DEFAULT_CONFIDENCE, part: int = 0, parts: int = 1
+    ) -> Detections:
         """The objects in a picture, surest first."""
-        return Found(*(values.numpy() for values in find_regions(self.network, picture, least_confidence, part, parts)))
+        return Detections(
+            *(values.numpy() for values in find_regions(self.network, picture, min_confidence, part, parts))
+        )
 
     @torch.no_grad()
-    def embed_boxes(self, picture: Picture, boxes: np.ndarray) -> np.ndarray:
+    def embed_boxes(self, picture: ImageReader, boxes: np.ndarray) -> np.ndarray:
         """Vectors for given boxes [N, 4], each seen with its surroundings and at a size that the network knows."""
         vectors, usual = np.empty((len(boxes), self.config.dimension), np.float32), zooms(picture)[0]
         for row, box in enumerate(boxes):

@@ -108,9 +108,9 @@ class RegionNetwork(nn.Module):
             functional.normalize(self.project(features)), self.objectness(features)[:, 0], self.refine(features)
         )
 
-    def find(self, pixels: Tensor, least_confidence: float) -> Regions:
+    def find(self, pixels: Tensor, min_confidence: float) -> Regions:
         """The objects in one picture, [1, H, W, 3]."""
-        maps, floor = self.maps(pixels), min(least_confidence, VOTING_CONFIDENCE)
+        maps, floor = self.maps(pixels), min(min_confidence, VOTING_CONFIDENCE)
         proposals, _ = self.propose(pixels, maps)
         maps = _planar(maps)  # Once for both readings.
         first = self.read(pixels, maps, proposals)
@@ -124,7 +124,7 @@ class RegionNetwork(nn.Module):
         confidences = confidences.minimum(2 * first.object_logits[likely].sigmoid())
         regions = Regions(boxes, confidences, second.vectors)
         regions = _voted(regions.take((confidences >= floor) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1)))
-        return regions.take(regions.confidences >= least_confidence)
+        return regions.take(regions.confidences >= min_confidence)
 
 
 def _voted(regions: Regions) -> Regions:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
-from retrieval.imagery.picture import Box, Picture
-from retrieval.imagery.tiles import cover
+from retrieval.imagery.reader import ImageReader, PixelBox
+from retrieval.imagery.tiling import cover
 from retrieval.models.region.network import SAME_OBJECT_IOU, RegionNetwork, Regions
 
 WINDOW = 1024
@@ -25,7 +25,7 @@ LARGE = 200
 """An object with a side above this, in the finer pass, belongs to the coarser one."""
 
 
-def zooms(picture: Picture) -> list[float]:
+def zooms(picture: ImageReader) -> list[float]:
     """The magnifications to look at, finest first: the network knows objects of about 20 to 250 pixels."""
     longest, place = max(picture.width, picture.height), picture.georeference
     metres = place and place.metres_per_pixel(picture.width / 2, picture.height / 2)
@@ -37,7 +37,7 @@ def zooms(picture: Picture) -> list[float]:
     return [zoom, zoom * COARSE]
 
 
-def find_regions(network: RegionNetwork, picture: Picture, least_confidence: float, part: int, parts: int) -> Regions:
+def find_regions(network: RegionNetwork, picture: ImageReader, min_confidence: float, part: int, parts: int) -> Regions:
     """The objects in one of `parts` equal shares of the picture's windows."""
     levels = zooms(picture)
     windows = [
@@ -47,7 +47,7 @@ def find_regions(network: RegionNetwork, picture: Picture, least_confidence: flo
     ]
     found = [Regions(torch.empty(0, 4), torch.empty(0), torch.empty(0, network.project.out_features))]
     for zoom, finer, window in windows[part * len(windows) // parts : (part + 1) * len(windows) // parts]:
-        regions = _scan(network, picture, window, zoom, least_confidence)
+        regions = _scan(network, picture, window, zoom, min_confidence)
         longest = (regions.boxes[:, 2:] - regions.boxes[:, :2]).amax(1)
         found.append(regions.take(longest * finer > LARGE) if finer else regions)
     return merge(found)
@@ -59,7 +59,7 @@ def merge(parts: list[Regions]) -> Regions:
     return regions.take(_distinct(regions))
 
 
-def zoomed(picture: Picture, window: Box, zoom: float) -> np.ndarray:
+def zoomed(picture: ImageReader, window: PixelBox, zoom: float) -> np.ndarray:
     x0, y0, x1, y1 = window
     size = max(1, round((x1 - x0) * zoom)), max(1, round((y1 - y0) * zoom))
     return np.asarray(picture.read(window, size))[..., :3]
@@ -71,14 +71,16 @@ def as_batch(pixels: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(np.pad(pixels, ((0, bottom), (0, right), (0, 0)), constant_values=114))[None].to(device)
 
 
-def _windows(picture: Picture, zoom: float) -> Iterable[Box]:
+def _windows(picture: ImageReader, zoom: float) -> Iterable[PixelBox]:
     fits = max(picture.width, picture.height) * zoom <= FRAME_SIDE + 1
     return [picture.box] if fits else cover(picture.width, picture.height, round(WINDOW / zoom), OVERLAP)
 
 
-def _scan(network: RegionNetwork, picture: Picture, window: Box, zoom: float, least_confidence: float) -> Regions:
+def _scan(
+    network: RegionNetwork, picture: ImageReader, window: PixelBox, zoom: float, min_confidence: float
+) -> Regions:
     pixels = as_batch(zoomed(picture, window, zoom), network.project.weight.device)
-    regions = Regions(*(part.cpu() for part in network.find(pixels, least_confidence)))
+    regions = Regions(*(part.cpu() for part in network.find(pixels, min_confidence)))
     edges = torch.tensor(window)
     boxes = torch.minimum(regions.boxes / zoom + edges[:2].repeat(2), edges[2:].repeat(2))
     sides = boxes[:, 2:] - boxes[:, :2]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from retrieval.imagery.picture import Box, Picture
+from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.archive import Archive
 from retrieval.models.graphs import Graph
 from retrieval.models.protocol import JpegEncoder, unit
@@ -31,7 +31,7 @@ class SceneModel:
         self.batch_size = 512 if device == "cuda" else 8
         self._starting = threading.Lock()
 
-    def view(self, picture: Picture, box: Box | None) -> np.ndarray:
+    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
         return np.asarray(picture.read(box, (self.config.image_size,) * 2))
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ class SceneModel:
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return self.vocabulary.unknown(text)
 
-    def heat(self, picture: Picture, box: Box | None, query: np.ndarray) -> np.ndarray:
+    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
         cells = self._cells(picture.pixels(box, HEAT_SIZE)[None])[0]
         return np.asarray(np.tensordot(query, cells, 1) / np.linalg.norm(cells.mean((1, 2))))
 

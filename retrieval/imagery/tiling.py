@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from retrieval.imagery.picture import Box
+from retrieval.imagery.reader import PixelBox
 
 
 def starts(length: int, side: int, overlap: float) -> list[int]:
@@ -14,7 +14,7 @@ def starts(length: int, side: int, overlap: float) -> list[int]:
     return [round(gap * (length - side) / gaps) for gap in range(gaps + 1)]
 
 
-def cover(width: int, height: int, side: int, overlap: float) -> Iterator[Box]:
+def cover(width: int, height: int, side: int, overlap: float) -> Iterator[PixelBox]:
     columns = starts(width, side, overlap)
     for y in starts(height, side, overlap):
         for x in columns:

@@ -7,8 +7,8 @@ from pathlib import Path
 from retrieval import limits
 from retrieval.errors import ImageError
 from retrieval.imagery.photo import FORMATS, Photo
-from retrieval.imagery.picture import Picture
 from retrieval.imagery.products import band_files
+from retrieval.imagery.reader import ImageReader
 from retrieval.imagery.vrt import sources_of
 from retrieval.location import as_os_errors, is_remote, reason_of
 
@@ -26,7 +26,7 @@ _GDAL_DRIVERS = {
 }
 
 
-def open_picture(source: Path | bytes, bands: Sequence[int] | None = None) -> Picture:
+def open_image(source: Path | bytes, bands: Sequence[int] | None = None) -> ImageReader:
     """Open a file, or an upload's bytes.
 
     `bands` picks what to show as red, green and blue, counting from 1. A plain photo is in colour, and ignores it.
@@ -40,7 +40,7 @@ def open_picture(source: Path | bytes, bands: Sequence[int] | None = None) -> Pi
         raise ImageError(source, reason_of(error)) from error
 
 
-def _open_upload(data: bytes, bands: Sequence[int] | None) -> Picture:
+def _open_upload(data: bytes, bands: Sequence[int] | None) -> ImageReader:
     name = "the uploaded image"
     driver, plain = _identify(data[:_HEAD], name, allow_vrt=False)  # A VRT can name other files and addresses.
     if plain:
@@ -50,7 +50,7 @@ def _open_upload(data: bytes, bands: Sequence[int] | None) -> Picture:
     return Raster([data], name, driver, bands, limits.UPLOAD_PIXELS)
 
 
-def _open_file(path: Path, bands: Sequence[int] | None) -> Picture:
+def _open_file(path: Path, bands: Sequence[int] | None) -> ImageReader:
     with path.open("rb") as file:
         head = file.read(_HEAD)
         driver, plain = _identify(head, path, allow_vrt=not is_remote(path))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from retrieval import limits
 from retrieval.errors import QueryError
-from retrieval.imagery.picture import Box
-from retrieval.search.filters import Filter
+from retrieval.filters import Filter
+from retrieval.imagery.reader import PixelBox
 from retrieval.store.items import Hit
 from retrieval.store.layout import TARGETS
 
@@ -21,7 +21,7 @@ class Query:
     text: str | None = None
     image: str | Path | bytes | None = None
     like: Sequence[int] = ()
-    box: Box | None = None
+    box: PixelBox | None = None
     """The part of `image`, or else of the first `like`'s file, to search for."""
     not_texts: Sequence[str] = ()
     unlike: Sequence[int] = ()
@@ -91,7 +91,7 @@ def describe_unknown(words: dict[str, list[str]]) -> str:
     return f"the unknown word{'s' * (len(words) > 1)} {', '.join(named[:8])}"
 
 
-def parse_box(text: str | None) -> Box | None:
+def parse_box(text: str | None) -> PixelBox | None:
     try:
         x0, y0, x1, y1 = (round(float(part)) for part in (text or "0,0,0,0").split(","))
     except (ValueError, OverflowError) as error:
