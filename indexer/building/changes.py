@@ -31,6 +31,8 @@ def reconcile(writer: Writer, dataset: Dataset, options: BuildOptions, prune: bo
             f"{dataset.root}{f' (split {options.split})' if options.split else ''}. Nothing was changed. "
             "If the folder is right and its disk is mounted, add --prune."
         )
+    if not prune and options.captions == writer.catalog.meta("options", {}).get("captions"):
+        _refuse_lost_annotations(writer, dataset, [known[path] for path in known if path in listing.images])
     for path in gone:
         writer.forget(known[path]["id"])
     if gone:
@@ -51,6 +53,22 @@ def reconcile(writer: Writer, dataset: Dataset, options: BuildOptions, prune: bo
         or known[path]["progress"]
         or _tiling_differs(known[path], dataset, options)
     ]
+
+
+def _refuse_lost_annotations(writer: Writer, dataset: Dataset, files: list[Row]) -> None:
+    """An annotation file that is emptied or missing looks as if its images had no captions or splits."""
+    captioned = {row[0] for row in writer.db.execute("SELECT DISTINCT file FROM items WHERE target = 'captions'")}
+    for noun, had, has in (
+        ("captions", [row for row in files if row["id"] in captioned], dataset.captions.texts.get),
+        ("split", [row for row in files if row["split"]], dataset.split_of),
+    ):
+        lost = [row for row in had if not has(row["path"])]
+        emptied = {row["split"] for row in lost} - {row["split"] for row in had if has(row["path"])}
+        if emptied or len(lost) > MOST_DROPPED * len(had):
+            raise CollectionError(
+                f"{counted(len(lost), 'file')}, such as {lost[0]['path']}, would lose their {noun}: an annotation file "
+                f"in {dataset.root} may be empty or missing. Nothing was changed. If that is intended, add --prune."
+            )
 
 
 def _same_content(writer: Writer, row: Row, dataset: Dataset) -> bool:

@@ -21,8 +21,9 @@ from retrieval.imagery.georeference import Footprint
 from retrieval.imagery.reader import PixelBox
 from retrieval.models.registry import Kind, ModelSource
 from retrieval.store.catalog import Catalog
+from retrieval.store.health import catalog_problems, damaged_catalog, refuse_lost_catalog
 from retrieval.store.items import CORNERS
-from retrieval.store.layout import CATALOG, DATA, FORMAT, TARGETS, WRITER_LOCK
+from retrieval.store.layout import CATALOG, DATA, FIRST_BUILD, FORMAT, TARGETS, WRITER_LOCK
 from retrieval.store.segment import Segment, open_segment, write_segment
 
 ROWS_A_STATEMENT = 512
@@ -36,6 +37,11 @@ class Writer:
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog, self.db = catalog, catalog.db
+        if not catalog.version:
+            refuse_lost_catalog(catalog.folder)
+            (catalog.folder / FIRST_BUILD).touch()
+        elif faults := catalog_problems(catalog):
+            raise damaged_catalog(catalog.folder, faults)
         self.db.execute("PRAGMA journal_mode = WAL")
         self.db.execute("PRAGMA synchronous = FULL")
         if catalog.version:
@@ -115,12 +121,15 @@ class Writer:
             self.set("next_id", self.next_id)
             self.set("generation", uuid.uuid4().hex)
         self.db.execute("COMMIT")
+        (self.catalog.folder / FIRST_BUILD).unlink(missing_ok=True)
         self.db.execute("BEGIN IMMEDIATE")
         self._committed_changes, self._due = self.db.total_changes, math.inf
 
     def sweep(self) -> None:
         """Remove the files that the last commit does not name. A reader keeps what it has mapped."""
         needed = self.catalog.files()
+        if not all(path.exists() for path in needed):  # A file under another name may be the one that is missing.
+            return
         for path in (self.catalog.folder / DATA).iterdir():
             if path not in needed and path.suffix in (".h5", ".faiss", ".safetensors", ".partial"):
                 with suppress(OSError):  # Windows refuses while a reader has it; the next run tries again.
@@ -130,6 +139,7 @@ class Writer:
 @contextmanager
 def writing(folder: Path) -> Iterator[Writer]:
     if folder.exists() and not (folder / CATALOG).is_file() and not _is_vacant(folder):
+        refuse_lost_catalog(folder)
         raise CollectionError(f"{folder} exists and is not a skyseek collection. Choose another -o.")
     try:
         made = not folder.exists()

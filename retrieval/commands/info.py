@@ -17,10 +17,15 @@ from retrieval.terminal import counted, log, print_table, printable
 def info(collection: Path, check: bool, form: str) -> None:
     """Say what a collection holds, and which files it skipped."""
     from retrieval.store.catalog import Catalog
-    from retrieval.store.health import problems, summary
+    from retrieval.store.health import catalog_problems, damaged_catalog, problems, refuse_lost_catalog, summary
+    from retrieval.store.layout import CATALOG
 
+    if not (path := collection / CATALOG).is_file() or not path.stat().st_size:
+        refuse_lost_catalog(collection)
     with closing(Catalog(collection)) as catalog, catalog.translate_errors():
         catalog.db.execute("BEGIN")
+        if check and (faults := catalog_problems(catalog, thorough=True)):
+            raise damaged_catalog(collection, faults)
         facts = summary(catalog)
         if check:
             facts["problems"] = problems(catalog)
@@ -36,7 +41,7 @@ def info(collection: Path, check: bool, form: str) -> None:
             print_table(("skipped", "reason"), [entry.values() for entry in facts["skipped"]])
     if found := facts.get("problems"):
         raise CollectionError(
-            f"{counted(len(found), 'problem')}: {'; '.join(found)}. Run `skyseek index` again to mend it."
+            f"{counted(len(found), 'problem')}: {'; '.join(found)}. Run `skyseek index` again to repair it."
         )
     if check:
         log.info("All checksums match, and rows and vectors agree.")

@@ -1,14 +1,13 @@
 """Counting what a collection holds, and checking that it is whole."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from retrieval.errors import CollectionError
 from retrieval.files import checksum
 from retrieval.store.catalog import Catalog
-from retrieval.store.layout import TARGETS
-from retrieval.store.segment import open_segment
+from retrieval.store.layout import CATALOG, DATA, FIRST_BUILD, TARGETS
 
 
 def summary(catalog: Catalog) -> dict[str, Any]:
@@ -30,16 +29,52 @@ def is_intact(path: Path, expected: str) -> bool:
 
 
 def problems(catalog: Catalog) -> list[str]:
-    """A line for each thing wrong."""
-    found = [f"the catalog: {row[0]}" for row in catalog.db.execute("PRAGMA integrity_check") if row[0] != "ok"]
-    segments = catalog.segments()
-    damaged = [path for path, expected in catalog.files().items() if not is_intact(path, expected)]
-    found += [f"{path} is {'damaged' if path.exists() else 'missing'}" for path in damaged]
-    for target in TARGETS:
-        paths = {catalog.data(segment.name): segment.rows for segment in segments if segment.target == target}
-        if not any(path in damaged for path in paths):
-            stored = np.concatenate([np.empty(0, int), *(open_segment(path, rows).ids for path, rows in paths.items())])
-            listed = "SELECT id FROM items WHERE target = ?1 UNION ALL SELECT id FROM deleted WHERE target = ?1"
-            if not np.array_equal(stored, catalog.ids(listed, target)):
-                found.append(f"the rows and the vectors of {target} disagree")
-    return found
+    """A line for each thing wrong, by the most thorough check."""
+    return catalog_problems(catalog, thorough=True) or [
+        f"{path} is {'damaged' if path.exists() else 'missing'}" for path in damaged_files(catalog)
+    ]
+
+
+def damaged_files(catalog: Catalog) -> list[Path]:
+    """The data files that are missing or fail their checksum. A build can make these again."""
+    return [path for path, expected in catalog.files().items() if not is_intact(path, expected)]
+
+
+def catalog_problems(catalog: Catalog, thorough: bool = False) -> list[str]:
+    """Damage to the catalog itself, which no build can repair. `thorough` also checks the large tables' indexes."""
+    checks = ["integrity_check"] if thorough else ["quick_check", "integrity_check(segments)"]
+    faults = [row[0] for check in checks for row in catalog.db.execute(f"PRAGMA {check}") if row[0] != "ok"]
+    if faults:
+        return [f"the catalog is damaged ({' '.join(faults[0].split())})"]
+    try:
+        settings = {key: json.loads(value) for key, value in catalog.db.execute("SELECT key, value FROM meta")}
+        catalog.files()
+    except (ValueError, TypeError, KeyError):
+        return ["the catalog's settings cannot be read"]
+    if missing := {"identity", "options", "folder", "scene_model", "next_id"} - settings.keys():
+        return [f"the catalog has lost its {', '.join(sorted(missing))}"]
+    return [f"the rows and the vectors of {target} disagree" for target in TARGETS if not _agree(catalog, target)]
+
+
+def refuse_lost_catalog(folder: Path) -> None:
+    """Raise if a collection whose catalog is missing or empty has vectors, which shows that it once had contents."""
+    if not (folder / FIRST_BUILD).exists() and any((folder / DATA).glob("*.h5")):
+        raise damaged_catalog(folder, [f"{CATALOG} is missing or empty"])
+
+
+def damaged_catalog(folder: Path, faults: list[str]) -> CollectionError:
+    return CollectionError(
+        f"{folder}: {'; '.join(faults)}. Nothing was changed. Restore it from a copy, or index into a new collection "
+        f"with another -o. Its models are in {folder / DATA}, and can be given to --model and --region-model."
+    )
+
+
+def _agree(catalog: Catalog, target: str) -> bool:
+    """Whether the rows, live or deleted, are as many as the vectors, in all and in each segment's range of ids."""
+    count = """SELECT (SELECT count(*) FROM items WHERE +target = ?1 AND id BETWEEN ?2 AND ?3)
+        + (SELECT count(*) FROM deleted WHERE target = ?1 AND id BETWEEN ?2 AND ?3)"""
+    total = "SELECT (SELECT count(*) FROM items WHERE target = ?1) + (SELECT count(*) FROM deleted WHERE target = ?1)"
+    segments = catalog.segments(target)
+    return catalog.value(total, target) == sum(segment.rows for segment in segments) and all(
+        catalog.value(count, target, segment.first_id, segment.last_id) == segment.rows for segment in segments
+    )

@@ -1,6 +1,9 @@
 import random
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -69,3 +72,43 @@ def test_the_check_sees_rows_without_vectors(skyseek, sky, built):
 def test_a_damaged_catalog_gets_one_line(skyseek, sky, built):
     (sky / "skyseek.sqlite").write_bytes(b"junk" * 500)
     assert "Restore it" in skyseek("search", sky, "road", fails=True).stderr
+
+
+def overwrite(path, text, replacement):
+    data = path.read_bytes()
+    assert text in data
+    path.write_bytes(data.replace(text, replacement, 1))
+
+
+def run_sql(path, sql):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.execute(sql)
+
+
+CATALOG_DAMAGE = {
+    "emptied": lambda path: path.write_bytes(b""),
+    "deleted": lambda path: path.unlink(),
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[:8192]),
+    "segment renamed": lambda path: overwrite(path, b"images-", b"imagez-"),
+    "settings garbled": lambda path: overwrite(path, b'{"name"', bytes(7)),
+    "segment rows lost": lambda path: run_sql(path, "DELETE FROM segments"),
+    "model row lost": lambda path: run_sql(path, "DELETE FROM meta WHERE key = 'scene_model'"),
+}
+
+
+@pytest.mark.parametrize("damage", CATALOG_DAMAGE)
+def test_a_damaged_catalog_is_refused_and_costs_no_data_file(skyseek, folder, sky, built, damage):
+    files = set((sky / "data").iterdir())
+    CATALOG_DAMAGE[damage](sky / "skyseek.sqlite")
+    for command in (("info", sky, "--check"), ("index", folder, "-o", sky)):
+        assert "Restore it from a copy" in skyseek(*command, fails=True).stderr
+    assert set((sky / "data").iterdir()) == files
+
+
+@pytest.mark.parametrize("loss", [Path.unlink, lambda path: path.write_text("")], ids=["missing", "emptied"])
+def test_losing_the_caption_file_needs_prune(folder, sky, built, loss):
+    loss(folder / "dataset.json")
+    with pytest.raises(SkyseekError, match=r"3 files.*lose their captions.*--prune"):
+        build(folder, sky)
+    assert contents(sky) == built
+    assert build(folder, sky, prune=True)["captions"] == 0
