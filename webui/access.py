@@ -1,15 +1,16 @@
 """Who may talk to the server, and what its pages may load."""
 
+import hashlib
 import hmac
 from urllib.parse import urlencode, urlsplit
 
-from flask import Flask, redirect, request
+from flask import Flask, make_response, redirect, render_template, request
 from werkzeug.wrappers import Response
 
 from webui.api.errors import error_response
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
-COOKIE = "skyseek_token"
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 def guard(app: Flask, token: str | None, basemap: str | None) -> None:
@@ -23,12 +24,24 @@ def guard(app: Flask, token: str | None, basemap: str | None) -> None:
         "Cross-Origin-Resource-Policy": "same-origin",
         "Referrer-Policy": "strict-origin-when-cross-origin",
     }
+    app.before_request(_refuse_other_sites)
     app.before_request(lambda: _check_token(token) if token else _check_host())
+    # Scripts cannot read the cookie, and the page needs the token to make a link that works for someone else.
+    app.add_url_rule("/token", "token", lambda: ({"token": token}, {"Cache-Control": "no-store"}))
 
     @app.after_request
     def restrict(response: Response) -> Response:
         response.headers.extend(headers)
         return response
+
+
+def _refuse_other_sites() -> Response | None:
+    """Stop cross-site request forgery. Programs send neither header, and browsers at least one."""
+    site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
+    foreign = site not in ("same-origin", "none") if site else origin and origin.partition("://")[2] != request.host
+    if foreign and request.method not in READING_METHODS:
+        return error_response(403, f"A page of another site may not send a {request.method} request here.", "Origin")
+    return None
 
 
 def _check_host() -> Response | None:
@@ -42,17 +55,22 @@ def _check_token(token: str) -> Response | None:
     def is_token(text: str | None) -> bool:
         return hmac.compare_digest((text or "").encode(errors="replace"), token.encode())
 
-    if request.path == "/" and is_token(request.args.get("token")):
-        # The token moves to a cookie, so that it stays out of the history and of shared links.
-        response = redirect(f"./?{urlencode([pair for pair in request.args.items(multi=True) if pair[0] != 'token'])}")
-        response.set_cookie(COOKIE, token, httponly=True, samesite="Lax")
+    # A host's cookies are shared by all of its ports, so each token needs a name of its own.
+    cookie = f"skyseek_{hashlib.sha256(token.encode()).hexdigest()[:8]}"
+    offered = request.form.get("token", request.args.get("token")) if request.path == "/" else None
+    if is_token(offered):
+        # The token moves to a cookie, so that it stays out of the history.
+        others = [pair for pair in request.args.items(multi=True) if pair[0] != "token"]
+        response = redirect(f"./?{urlencode(others)}", 303)
+        response.set_cookie(cookie, token, httponly=True, samesite="Lax")
         return response
-    if is_token(request.cookies.get(COOKIE)) or is_token(
-        request.headers.get("Authorization", "").removeprefix("Bearer ")
-    ):
+    bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+    if request.endpoint == "static" or is_token(request.cookies.get(cookie)) or is_token(bearer):
         return None
-    response = error_response(
-        401, "Open the address that `skyseek serve` printed, or send its token as a Bearer.", "token"
-    )
+    if request.path == "/":
+        response = make_response(render_template("sign-in.html", refused=offered is not None), 401)
+    else:
+        message = "Open the address that `skyseek serve` printed, or send its token as a Bearer."
+        response = error_response(401, message, "token")
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -3,8 +3,10 @@
 import logging
 import re
 import secrets
+import socket
 import threading
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from retrieval.errors import SkyseekError
 
 THREADS = 4
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+WILDCARDS = {"0.0.0.0": socket.AF_INET, "::": socket.AF_INET6}
 
 
 @click.command()
@@ -62,6 +65,22 @@ def serve(collection: Path, port: int, host: str, token: str | None, basemap: st
             )
         except (OSError, ValueError) as error:
             raise SkyseekError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
-        address = f"http://{f'[{host}]' if ':' in host else host}:{getattr(server, 'effective_port', port)}/"
-        click.echo(f"Serving {collection} at {address}{f'?token={quote(token)}' if token else ''}")
+        port = getattr(server, "effective_port", port)
+        first, *others = (
+            f"http://{name}:{port}/{f'?token={quote(token)}' if token else ''}" for name in reachable_names(host)
+        )
+        click.echo("\n  and at ".join([f"Serving {collection} at {first}", *others]))
         server.run()
+
+
+def reachable_names(host: str) -> list[str]:
+    """What to put in a URL for a server that listens on `host`. A wildcard stands for this machine's own addresses."""
+    import psutil
+
+    names = [host]
+    if family := WILDCARDS.get(host):
+        own = [
+            entry.address for entries in psutil.net_if_addrs().values() for entry in entries if entry.family == family
+        ]
+        names = sorted((name for name in own if not ip_address(name).is_link_local), key=lambda name: name in LOOPBACK)
+    return [f"[{name}]" if ":" in name else name for name in names] or ["localhost"]
