@@ -14,7 +14,9 @@ from retrieval.location import as_os_errors, is_remote, reason_of
 from retrieval.store.layout import CATALOG
 
 INDEXED_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
-ANNOTATION_SUFFIXES = frozenset({".json", ".jsonl", ".csv", ".tsv", ".txt", ".xml", ".mat", ".yaml", ".yml", ".names"})
+ANNOTATION_SUFFIXES = frozenset(
+    {".json", ".jsonl", ".csv", ".tsv", ".parquet", ".txt", ".xml", ".mat", ".yaml", ".yml", ".names", ".labels"}
+)
 CLUTTER = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
 
 
@@ -25,6 +27,8 @@ class Listing:
     root: Path
     images: dict[str, str] = field(default_factory=dict)
     """Each image, with a stamp that changes when its content does."""
+    companions: dict[str, list[Path]] = field(default_factory=dict)
+    """The other files that an image is read from, if it has any, in the order of its stamp."""
     annotations: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     """Each file or subfolder that could not be looked at, with the reason."""
@@ -36,6 +40,7 @@ class Listing:
 def walk(root: Path) -> Listing:
     listing = _list_bucket(root) if is_remote(root) else _list_disk(root)
     for red, others in group_products(listing.images).items():
+        listing.companions[red] = [root / path for path in others]
         listing.images[red] += "".join(f" {listing.images.pop(path)}" for path in others)
     listing.images = {path: listing.images[path] for path in sorted(listing.images)}
     listing.annotations.sort()
@@ -96,9 +101,10 @@ def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
         elif suffix in INDEXED_SUFFIXES or entry.is_symlink():
             status = entry.stat()  # Raises for a link to a disk that is not mounted.
             if suffix in INDEXED_SUFFIXES and entry.is_file():
-                stamp = _stamp(status)
+                stamp = file_stamp(status)
                 if suffix == ".vrt":
-                    stamp += "".join(f" {_stamp(part.stat())}" for part in sources_of(Path(entry)))
+                    listing.companions[path] = list(sources_of(Path(entry)))
+                    stamp += "".join(f" {file_stamp(part.stat())}" for part in listing.companions[path])
                 listing.images[path] = stamp
     except ImageError as error:
         listing.unreadable[path] = error.reason
@@ -107,7 +113,7 @@ def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
     return False
 
 
-def _stamp(status: os.stat_result) -> str:
+def file_stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 

@@ -1,12 +1,23 @@
 """What each caption reader yields, and the names under which files keep it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from indexer.datasets.text import FileError
 
 # Each is in order of preference.
 IMAGE_FIELDS = ("filename", "filepath", "imagepath", "imagefile", "imagename", "image", "img", "file", "path")
 CAPTION_FIELDS = ("captions", "caption", "sentences", "sentence", "text", "title", "description", "raw")
+NO_CAPTION_FIELD = (
+    f"no captions found. It needs a field for the image ({', '.join(IMAGE_FIELDS[:3])}, ...) "
+    f"and one for the text ({', '.join(CAPTION_FIELDS[1:6])}, ...)"
+)
+
+
+class UnrelatedFile(FileError):
+    """A file that might have held captions does not. It is listed as skipped, and stops nothing."""
 
 
 class Record(NamedTuple):
@@ -15,11 +26,19 @@ class Record(NamedTuple):
     split: str | None
     where: str
     """The line or entry that it came from, for messages."""
+    fault: str = ""
+    """Why it cannot be used, if it cannot."""
 
 
 class CaptionFile(NamedTuple):
     layout: str
     records: list[Record]
+
+    def by_image(self) -> dict[str, list[Record]]:
+        named = defaultdict(list)
+        for record in self.records:
+            named[record.image].append(record)
+        return named
 
 
 def plain(field: str) -> str:
@@ -33,7 +52,7 @@ def image_field(fields: Iterable[str]) -> str | None:
 
 
 def caption_fields(fields: Iterable[str]) -> list[str]:
-    """The best-named field, with its numbered fellows such as `caption_2` or `raw_1`."""
+    """The best-named field, with its numbered variants such as `caption_2` or `raw_1`."""
     stems = [(plain(field).rstrip("0123456789"), field) for field in fields]
     best = next((name for name in CAPTION_FIELDS if any(stem == name for stem, _ in stems)), None)
     return [field for stem, field in stems if stem == best]

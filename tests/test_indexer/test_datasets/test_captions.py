@@ -1,6 +1,8 @@
 import json
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError
@@ -84,27 +86,58 @@ def test_each_layout_is_recognised_and_named(folder, layout, caplog):
         TABLE.replace("a.jpg", ".\\images\\A.JPG"),
         TABLE.replace("a.jpg", "A.jpg", 1),
         "image,captions\na.jpg,\"['a road, wide', 'two cars']\"\nb.jpg,café by a lake",
+        "image,captions\na.jpg,\"['a road, wide'\n 'two cars']\"\nb.jpg,café by a lake",
         'image,caption_1,caption_2\na.jpg,"a road, wide",two cars\nb.jpg,café by a lake,',
     ],
-    ids=["BOM and CRLF", "header case", "title and blanks", "semicolons", "backslashes", "mixed case", "list", "wide"],
+    ids=["BOM", "header case", "title and blanks", "semicolons", "backslashes", "case", "list", "array", "wide"],
 )
 def test_a_table_as_a_spreadsheet_saves_it_reads_like_a_clean_one(folder, table):
     assert {path: sorted(texts) for path, texts in read(folder, {"x.csv": table}).texts.items()} == EXPECTED
 
 
+BAD_RECORDS = [
+    ("x.csv", "filename,caption\n", "a.jpg,ok\n", "b.jpg,a road, wide\n", "more cells"),
+    ("x.csv", "filename,caption\n", "a.jpg,ok\n", f"b.jpg,{'x' * 2001}\n", "a caption is over the limit"),
+    ("x.jsonl", "", '{"image": "a.jpg", "caption": "ok"}\n', '{"image": \n', "not valid JSON"),
+    ("x.jsonl", "", '{"image": "a.jpg", "caption": "ok"}\n', '{"image": "b.jpg", "caption": 5}\n', "must be text"),
+]
+
+
+@pytest.mark.parametrize(("name", "header", "good", "bad", "cause"), BAD_RECORDS, ids=[row[-1] for row in BAD_RECORDS])
+def test_one_bad_record_is_skipped_and_many_are_refused(dataset, name, header, good, bad, cause):
+    found = dataset({name: header + bad + good})
+    assert found.captions.texts == {"images/a.jpg": ["ok"]}
+    assert cause in found.skipped[name]
+    with pytest.raises(DatasetError, match=rf"{name}, (line|entry) [23]: .*{cause}"):
+        dataset({name: header + good + bad * 4})
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("x.csv", "filename,caption\na.jpg,ok\nb.jpg,a road, wide", "x.csv, line 3: more cells"),
         ("x.csv", 'filename,caption\na.jpg,"open\nb.jpg,ok', "x.csv, line 2"),
-        ("x.csv", "filename,caption\na.jpg," + "x" * 2001, "line 2: a caption is over the limit"),
-        ("x.jsonl", '{"filename": "a.jpg", "caption": "ok"}\n{"filename": ', "x.jsonl, line 2: not valid JSON"),
-        ("x.json", [{"filename": "a.jpg", "caption": 5}], "entry 1: a caption must be text"),
+        ("x.csv", TABLE.encode("utf-16"), "x.csv, line 1: not UTF-8"),
+        ("x.json", '[{"image": "a.jpg",\n"caption": ', "x.json, line 2: not valid JSON"),
+        ("x.json", '[{"image": "a.jpg", "caption": "a", "n": ' + "9" * 5000 + "}]", "too long a number"),
+        ("x.json", '[{"image": "a.jpg", "caption": ' + "[" * 600 + "]" * 600 + "}]", "must be text"),
     ],
+    ids=["quote", "encoding", "cut short", "long number", "deep"],
 )
-def test_a_fault_is_named_by_file_line_and_cause(folder, name, content, message):
+def test_a_broken_caption_file_is_refused_by_name_and_cause(dataset, name, content, message):
     with pytest.raises(DatasetError, match=message):
-        read(folder, {name: content})
+        dataset({name: content})
+
+
+def test_files_without_captions_are_listed_and_stop_nothing(dataset):
+    listed = {"log.csv": "time,heading (°)".encode("cp1252"), "sizes.csv": "a,b", "empty.json": "", "x.parquet": "?"}
+    listed["notes.json"] = [{"image": "a.jpg", "remark": "a road"}]
+    found = dataset(listed | {"x.csv": TABLE, "product.json": {"title": "A product"}})
+    assert (found.captions.texts, set(found.skipped)) == (EXPECTED, set(listed))
+
+
+def test_parquet_is_read(folder):
+    parquet.write_table(pyarrow.table({"file_name": [*CAPTIONS], "text": [*CAPTIONS.values()]}), folder / "x.parquet")
+    assert Dataset.read(folder).captions.texts == EXPECTED
 
 
 def test_another_encoding_is_named(folder):
@@ -117,7 +150,7 @@ def test_blank_precomp_lines_shift_nothing(folder, caplog):
     files = {"test_caps.txt": "a1\n\na3\n.\n\nb1\nb2\nb3\nb4\n\n", "test_filename.txt": "a.tif\nb.tif\n"}
     captions = read(folder, files)
     assert captions.texts == {"images/a.jpg": ["a1", "a3"], "images/b.jpg": ["b1", "b2", "b3", "b4"]}
-    assert set(captions.splits.values()) == {"test"}
+    assert set(captions.file_splits.values()) == {"test"}
     assert "4 empty captions" in caplog.text
     assert "Matched 2 names to an image of the same stem" in caplog.text
     with pytest.raises(DatasetError, match="3 lines for the 2 names"):
