@@ -1,4 +1,4 @@
-"""Search on a CUDA card beside FAISS's flat GPU index, on collections from `benchmarks.vectors`.
+"""Search on a GPU beside FAISS's flat GPU index, on collections from `benchmarks.vectors`.
 
 python -m benchmarks.card WORK ROWS...
 """
@@ -30,10 +30,10 @@ def compare(path, queries):
             peer = median_ms(lambda batch: flat.search(batch, 10), batches)
             recall = np.mean(scores >= tenth[: len(scores)])
             row(f"{flat.ntotal:,}", name, peer, ours, f"{recall:.3f}", f"{peer / ours:.1f}x")
-        some, _ = reader.snapshot.allowed(reader.catalog, "images", Filter(path="0"))
+        some = reader.snapshot.select(reader.catalog, "images", Filter(path="0"))
         filtered = median_ms(lambda query: images.best(query, 10, some), queries[:SINGLES, None])
         row(f"{flat.ntotal:,}", "one query, a filter that keeps 1%", "", filtered, "exact", "")
-        row("indexes in use", ", ".join(name for name, index in segment.indexes.items() if index))
+        row("single queries used a FAISS GPU index", bool(segment.gpu.index))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.measure import row
 from benchmarks.plot import write_plot
-from indexer.building.compression import compress
 from retrieval import Collection, Filter
+from retrieval.search.faiss_index import tuned_index
 from retrieval.search.scan import best_rows
 
 ENOUGH = 0.95
@@ -88,16 +88,16 @@ def main(work, rows, plot, *pythons):
         filtered = {}
         for share, pattern in FILTERS.items():
             start = time.perf_counter()
-            some, _ = reader.snapshot.allowed(reader.catalog, "images", Filter(path=pattern))
+            some = reader.snapshot.select(reader.catalog, "images", Filter(path=pattern))
             setting = f"after {1000 * (time.perf_counter() - start):.1f} ms for its first use"
             own_judge = Judge(segment.vectors, queries, some.parts[0].rows)
             filtered[share] = own_point(setting, some, own_judge), own_judge
-        index, record, curves = segment.indexes["compressed"], segment.file.faiss, {"skyseek": []}
+        index, record, curves = segment.index(), segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:
             index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(56, record.shortlist // shorter)
             curves["skyseek"].append(own_point(f"{index.nprobe} lists, {index.shortlist} rows", images.live, judge))
         start = time.perf_counter()
-        compress(segment.vectors, queries[-128:])
+        tuned_index(segment.vectors, queries[-128:])
         row(f"{int(rows):,} vectors", "setting", "ms", "recall@10", "private MB", "seconds to build", "skyseek is")
         seconds, tuned = time.perf_counter() - start, quickest(curves["skyseek"])
         report("skyseek", [ours], seconds, tuned)

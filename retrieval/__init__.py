@@ -8,8 +8,7 @@ from retrieval.lazy import lazy_exports
 if TYPE_CHECKING:
     from retrieval.collection import Collection
     from retrieval.filters import Filter
-    from retrieval.query import Answer, Query
-    from retrieval.store.items import Hit
+    from retrieval.query import Answer, Hit, Query
 
 __all__ = ["Answer", "Collection", "Filter", "Hit", "Query", "SkyseekError"]
 __getattr__ = lazy_exports(
@@ -17,7 +16,7 @@ __getattr__ = lazy_exports(
         "Answer": "retrieval.query",
         "Collection": "retrieval.collection",
         "Filter": "retrieval.filters",
-        "Hit": "retrieval.store.items",
+        "Hit": "retrieval.query",
         "Query": "retrieval.query",
     }
 )

@@ -4,12 +4,15 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable, Collection
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import click
 
 from retrieval.errors import SkyseekError
+from retrieval.options import options_of
 from retrieval.terminal import log, printable
 
 ENTRY_POINTS = "skyseek.commands"
@@ -54,8 +57,32 @@ device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda"]),
     default="auto",
-    help="Where to run. [default: a card if any]",
+    help="Where to run. [default: a GPU, if there is one]",
 )
+
+
+def declared_options(cls: type, without: Collection[str] = ()) -> Callable[[Any], Any]:
+    """A flag for each option that a dataclass such as `Query` or `Filter` declares."""
+
+    def decorate(command: Any) -> Any:
+        for field, option in reversed(options_of(cls).items()):
+            if field in without:
+                continue
+            name = (option.name or field).replace("_", "-")
+            kind = click.Path(path_type=Path) if option.type is Path else option.type
+            command = click.option(
+                *(f"--{name}" if len(name) > 1 else f"-{name}", *option.aliases, field),
+                type=click.Choice(option.choices) if option.choices else kind,
+                default=option.default,
+                show_default=bool(option.default),
+                is_flag=option.type is bool or None,
+                multiple=option.multiple,
+                metavar=option.metavar,
+                help=option.help + " Repeatable." * option.multiple,
+            )(command)
+        return command
+
+    return decorate
 
 
 def opening_options(command: Any) -> Any:

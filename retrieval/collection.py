@@ -1,24 +1,22 @@
-"""An open collection: the Python face of search."""
+"""An open collection: the Python interface to search."""
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from retrieval.errors import CollectionError
-from retrieval.filters import Filter
-from retrieval.imagery.reader import PixelBox
 from retrieval.location import locate
 from retrieval.models.device import choose_device
-from retrieval.query import Answer, Query
+from retrieval.query import Answer, Hit, Query
+from retrieval.search.details import Details, Overview, details_of, overview_of
 from retrieval.search.embedding import Models
 from retrieval.search.milvus import Milvus
 from retrieval.search.reader import Reader
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
 from retrieval.store.health import summary
-from retrieval.store.items import Hit
 from retrieval.terminal import log
 
 
@@ -39,31 +37,13 @@ class Collection:
         """`folder` says where the imagery is now, if it has moved; `milvus` is a server that it was published to."""
         if folder and not locate(folder).is_dir():
             raise CollectionError(f"{folder}: no such folder.")
-        with closing(Catalog(Path(path))) as catalog, catalog.translate_errors():
-            server = Milvus(milvus, catalog.meta("identity")) if milvus else None
-        return cls(Path(path).absolute(), choose_device(device), locate(folder).absolute() if folder else None, server)
+        Catalog(Path(path)).close()  # Refuses what is not a collection.
+        imagery = locate(folder).absolute() if folder else None
+        return cls(Path(path).absolute(), choose_device(device), imagery, Milvus(milvus) if milvus else None)
 
-    def search(
-        self,
-        text: str | None = None,
-        k: int = 10,
-        *,
-        image: str | Path | bytes | None = None,
-        like: int | Sequence[int] = (),
-        box: PixelBox | None = None,
-        not_texts: str | Sequence[str] = (),
-        unlike: int | Sequence[int] = (),
-        target: str = "images",
-        offset: int = 0,
-        distinct: bool = False,
-        **filters: Any,
-    ) -> list[Hit]:
-        """The best `k` hits. `filters` are the fields of `Filter`; unknown words are logged as warnings."""
-        liked, unliked = ([ids] if isinstance(ids, int) else ids for ids in (like, unlike))
-        nots = [not_texts] if isinstance(not_texts, str) else not_texts
-        [answer] = self.answer(
-            [Query(text, image, liked, box, nots, unliked, target, k, offset, distinct, Filter(**filters))]
-        )
+    def search(self, text: str | None = None, k: int = 10, **options: Any) -> list[Hit]:
+        """The best `k` hits. `options` are the fields of `Query` and `Filter`. Unknown words are logged as warnings."""
+        [answer] = self.answer([Query.of(text, k=k, **options)])
         for warning in answer.warnings:
             log.warning(warning)
         return answer.hits
@@ -76,29 +56,47 @@ class Collection:
         with self.reading() as reader:
             return reader.answer(queries, strict)
 
+    def details(self, id: int) -> Details:
+        """An item with its file's captions and objects."""
+        with self.reading() as reader:
+            return details_of(reader, id)
+
+    def overview(self) -> Overview:
+        """What there is to search and filter by."""
+        with self.reading() as reader:
+            return overview_of(reader)
+
     def info(self) -> dict[str, Any]:
         with self.reading() as reader:
             return summary(reader.catalog)
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
-        """Hold the last commit still for as long as the block lasts."""
+        """A reader that sees the last commit, and no later one, for as long as the block lasts."""
         if self._closed:
             raise CollectionError(f"{self.path} has been closed.")
-        with self._lock:
-            catalog = self._idle.pop() if self._idle else Catalog(self.path)
+        catalog = self._connect()
         try:
             with catalog.translate_errors():
                 yield Reader(catalog, self._begin(catalog), self._models)
+            catalog.check_unchanged()
         finally:
-            catalog.db.rollback()
+            catalog.end()
             self._idle.append(catalog)
+
+    def _connect(self) -> Catalog:
+        with self._lock:
+            while self._idle:
+                if (catalog := self._idle.pop()).is_current():
+                    return catalog
+                catalog.close()
+            return Catalog(self.path)
 
     def _begin(self, catalog: Catalog) -> Snapshot:
         failed = None
         with self._lock:
             while True:
-                catalog.db.execute("BEGIN")
+                catalog.begin()
                 generation = catalog.meta("generation")
                 try:
                     if not self._snapshot or self._snapshot.generation != generation:
@@ -109,7 +107,7 @@ class Collection:
                     if generation == failed:
                         raise
                     failed = generation
-                    catalog.db.rollback()
+                    catalog.end()
 
     def close(self) -> None:
         self._closed, self._snapshot = True, None

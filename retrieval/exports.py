@@ -1,35 +1,63 @@
-"""Hits as JSON, CSV and GeoJSON."""
+"""Hits as a table, JSON, CSV and GeoJSON. The columns come from the fields of `Hit`."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from retrieval.store.items import Hit
+from retrieval.query import Hit
 
-_COLUMNS = ("id", "score", "path", "caption", "label", "confidence", "time", "builtin")
-CSV_HEADER = ("rank", *_COLUMNS, "x0", "y0", "x1", "y1", "west", "south", "east", "north")
+if TYPE_CHECKING:
+    from shapely import Geometry
 
+_CSV_COLUMNS = {one.name: one.metadata.get("columns") for one in fields(Hit)}
+CSV_HEADER = ("rank", *(name for field, own in _CSV_COLUMNS.items() for name in ([field] if own is None else own)))
+# A caption is the widest column, so it comes last.
+TABLE_HEADER = sorted((one.name for one in fields(Hit) if one.metadata.get("in_table", True)), key="caption".__eq__)
 
-def to_json(hits: Sequence[Hit]) -> str:
-    return json.dumps([hit.as_json() for hit in hits], ensure_ascii=False) + "\n"
-
-
-def csv_rows(hits: Sequence[Hit]) -> list[list[object]]:
-    return [
-        [rank, *(getattr(hit, column) for column in _COLUMNS), *(hit.box or [None] * 4), *(hit.bounds or [None] * 4)]
-        for rank, hit in enumerate(hits, 1)
-    ]
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+"""A terminal obeys them, and a spreadsheet starts a new row at a carriage return."""
 
 
-def to_csv(hits: Sequence[Hit]) -> str:
-    return csv_text([CSV_HEADER, *csv_rows(hits)])
+def json_text(value: object) -> str:
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False)) + "\n"
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     csv.writer(file := io.StringIO(), lineterminator="\n").writerows([map(_inert, row) for row in rows])
     return file.getvalue()
+
+
+def csv_rows(hits: Sequence[Hit]) -> list[list[object]]:
+    rows: list[list[object]] = [[rank] for rank in range(1, len(hits) + 1)]
+    for row, hit in zip(rows, hits, strict=True):
+        for name, columns in _CSV_COLUMNS.items():
+            value = getattr(hit, name)
+            row += [value] if columns is None else (value or [None] * len(columns))[: len(columns)]
+    return rows
+
+
+def table_rows(hits: Sequence[Hit]) -> list[list[object]]:
+    def cell(hit: Hit, name: str) -> object:
+        value = getattr(hit, name)
+        if name == "path" and hit.builtin:
+            return "(built-in description)"
+        if name in ("score", "probability") and value is not None:
+            return f"{value:.3f}"
+        return ",".join(map(str, value)) if isinstance(value, tuple) else value
+
+    return [[cell(hit, name) for name in TABLE_HEADER] for hit in hits]
+
+
+def to_json(hits: Sequence[Hit]) -> str:
+    return json_text([hit.as_json() for hit in hits])
+
+
+def to_csv(hits: Sequence[Hit]) -> str:
+    return csv_text([CSV_HEADER, *csv_rows(hits)])
 
 
 def to_geojson(hits: Sequence[Hit]) -> str:
@@ -38,53 +66,35 @@ def to_geojson(hits: Sequence[Hit]) -> str:
         {
             "type": "Feature",
             "id": hit.id,
-            "geometry": _geometry(hit),
+            "geometry": getattr(geometry_of(hit), "__geo_interface__", None),
             "properties": {"rank": rank, **{key: value for key, value in hit.as_json().items() if key != "corners"}},
         }
         for rank, hit in enumerate(hits, 1)
     ]
-    return json.dumps({"type": "FeatureCollection", "features": features}, ensure_ascii=False) + "\n"
+    return json_text({"type": "FeatureCollection", "features": features})
 
 
-EXPORTS = {"json": to_json, "csv": to_csv, "geojson": to_geojson}
+def geometry_of(hit: Hit) -> "Geometry | None":
+    from retrieval.areas import footprint
+
+    return footprint(hit.bounds, hit.corners) if hit.bounds and hit.corners else None
 
 
-def _inert(cell: object) -> object:
+class Format(NamedTuple):
+    write: Callable[[Sequence[Hit]], str]
+    media_type: str
+
+
+FORMATS = {
+    "json": Format(to_json, "application/json"),
+    "csv": Format(to_csv, "text/csv"),
+    "geojson": Format(to_geojson, "application/geo+json"),
+}
+
+
+def _inert(cell: Any) -> Any:
     """A spreadsheet runs text that starts like a formula; an apostrophe keeps it text."""
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r"))
-        else cell
-    )
-
-
-def _geometry(hit: Hit) -> dict[str, Any] | None:
-    if not hit.bounds or not hit.corners:
-        return None
-    west, south, east, north = hit.bounds
-    # Around a pole or the whole Earth, four corners say nothing.
-    ring = [(west, north), (west, south), (east, south), (east, north)] if east - west == 360 else list(hit.corners)
-    if sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in _sides([(x - ring[0][0], y - ring[0][1]) for x, y in ring])) < 0:
-        ring.reverse()  # GeoJSON's outer rings run anticlockwise.
-    if west <= east:
-        return {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
-    halves = [_cut_at_antimeridian(ring, -1), [(x - 360, y) for x, y in _cut_at_antimeridian(ring, 1)]]
-    return {"type": "MultiPolygon", "coordinates": [[[*half, half[0]]] for half in halves if len(half) >= 3]}
-
-
-Ring = list[tuple[float, float]]
-
-
-def _sides(ring: Ring) -> Iterable[tuple[tuple[float, float], tuple[float, float]]]:
-    return zip(ring, ring[1:] + ring[:1], strict=True)
-
-
-def _cut_at_antimeridian(ring: Ring, side: int) -> Ring:
-    """The part of a ring west (-1) or east (1) of longitude 180."""
-    kept = []
-    for (x0, y0), (x1, y1) in _sides(ring):
-        if side * (x0 - 180) >= 0:
-            kept.append((x0, y0))
-        if (x0 - 180) * (x1 - 180) < 0:
-            kept.append((180.0, y0 + (y1 - y0) * (180 - x0) / (x1 - x0)))
-    return kept
+    if not isinstance(cell, str):
+        return cell
+    text = _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", cell)
+    return f"'{text}" if text.lstrip()[:1] in tuple("=+-@") or text[:1] == "\t" else text

@@ -1,148 +1,227 @@
-"""Narrowing a search, as conditions on the catalog."""
+"""The filters of a search. Each is one field of `Filter`, which gives its name, type, help and test.
 
-import json
-import math
+A test returns conditions, which say nothing of SQL or Milvus: the store and each back end translate them.
+"""
+
+# ruff: noqa: RUF009 (an option is a dataclass field)
+
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import date
-from typing import Any, NamedTuple
-
-import numpy as np
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from retrieval.errors import QueryError
-from retrieval.store.catalog import Catalog
-from retrieval.store.items import REGION_IN_IMAGE
+from retrieval.options import clean_options, option
+from retrieval.splits import normal_split
+from retrieval.store.layout import TARGETS
 
-_OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
-_LACKING = {
-    "split": f"(file IS NULL OR {_OF_FILE.format('split IS NULL')})",
-    "acquisition date": f"(file IS NULL OR {_OF_FILE.format('acquired IS NULL')})",
-    "place on the map": "west IS NULL",
-}
-_SIDE = "max(x1 - x0, y1 - y0)"
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+NO_REGIONS = "This collection has no regions. Add them with `skyseek index --regions`."
 
 
-class Condition(NamedTuple):
-    sql: str
-    values: tuple[object, ...]
-    milvus: str | None = None
-    """The same test on the fields that `publish` sends, where there is one."""
-    needs: str | None = None
-    """What a row cannot pass without."""
+class Compare(NamedTuple):
+    """A test of one of the fields in `store.selection.FIELDS`."""
+
+    field: str
+    operator: Literal["==", ">=", "<=", "in", "matches"]
+    value: Any
+
+
+class Touches(NamedTuple):
+    """The item's footprint intersects an area, which is in degrees."""
+
+    area: "Geometry"
+
+
+class Contains(NamedTuple):
+    """The image holds at least `count` regions that have one of these labels."""
+
+    labels: tuple[str, ...]
+    fewest: int
+
+
+Condition = Compare | Touches | Contains
 
 
 @dataclass(frozen=True)
-class Filter:
-    """Each field also takes the text that a user would type for it."""
+class Classes:
+    """The labels of a collection's regions, and the parent of each that has one, as "vehicle" is of "car"."""
 
-    bbox: str | Sequence[float] | None = None
-    """West, south, east, north in degrees. A hit's bounds must touch it."""
-    path: str | None = None
-    """A pattern for the path, its file name or one of its folders, in any letter case."""
-    split: str | None = None
-    after: str | date | None = None
-    before: str | date | None = None
-    """Acquisition dates; both days count."""
-    label: str | None = None
-    min_confidence: float | None = None
-    min_size: float | None = None
-    max_size: float | None = None
-    """A region's longer side, in pixels."""
-    at_least: str | Mapping[str, int] | None = None
-    """The fewest regions of each class that an image must hold, as `truck:5,bus:1`."""
+    labels: Sequence[str] = ()
+    parents: Mapping[str, str] = field(default_factory=dict)
 
-    def conditions(self, target: str) -> tuple[Condition, ...]:
-        for name in ("label", "min_confidence", "min_size", "max_size", "at_least"):
-            owner, value = "images" if name == "at_least" else "regions", getattr(self, name)
-            if value is not None and target != owner:
-                raise QueryError(f"{name} filters {owner}, and this search is in {target}.", name)
-            if isinstance(value, float) and not math.isfinite(value):
-                raise QueryError(f"{name} must be a number, not {value}.", name)
-        return tuple(self._conditions())
+    @property
+    def names(self) -> list[str]:
+        """All that a filter can name."""
+        return list(dict.fromkeys([*self.labels, *self.parents.values()]))
 
-    def _conditions(self) -> Iterator[Condition]:
-        if self.bbox is not None:
-            yield _touching(*_parse_bbox(self.bbox))
-        if self.path:
-            pattern = self.path.replace("\\", "/").removeprefix("./").strip("/").lower()
-            lowered = "lower(path)" if pattern.isascii() else "casefold(path)"  # SQLite's own is faster, but ASCII.
-            yield Condition(_OF_FILE.format(f"('/' || {lowered} || '/') GLOB ?"), (f"*/{pattern}/*",))
-        if self.split:
-            split = self.split.lower()
-            yield Condition(_OF_FILE.format("split = ?"), (split,), f"split == {_literal(split)}", "split")
-        for name, day, sign in (("after", self.after, ">="), ("before", self.before, "<=")):
-            if day is not None:
-                text = _parse_day(day, name)
-                milvus = f"acquired > 0 and acquired {sign} {int(text.replace('-', ''))}"
-                yield Condition(_OF_FILE.format(f"acquired {sign} ?"), (text,), milvus, "acquisition date")
-        for column, field, sign, value in (
-            ("label", "label", "==", self.label and self.label.lower()),
-            ("confidence", "confidence", ">=", self.min_confidence),
-            (_SIDE, "side", ">=", self.min_size),
-            (_SIDE, "side", "<=", self.max_size),
-        ):
-            if value is not None:
-                yield Condition(f"{column} {sign} ?", (value,), f"{field} {sign} {_literal(value)}")
-        for label, fewest in self.counts().items():
-            yield Condition(f"{count_sql()} >= ?", (label, fewest))
-
-    def counts(self) -> dict[str, int]:
-        if not isinstance(self.at_least, str):
-            return {label.lower(): count for label, count in (self.at_least or {}).items()}
-        pairs = [re.fullmatch(r"\s*([^:=]+?)\s*[:=]\s*([0-9]{1,9})\s*", part) for part in self.at_least.split(",")]
-        if not all(pairs):
-            raise QueryError(f"at_least must look like truck:5,bus:1, not {self.at_least!r}.", "at_least")
-        return {pair[1].lower(): int(pair[2]) for pair in pairs if pair}
+    def covered_by(self, name: str) -> tuple[str, ...]:
+        """A class and all of its descendants."""
+        if name not in self.names:
+            known = f"There is no class {name!r}. The classes are {', '.join(self.names)}."
+            raise ValueError(known if self.names else NO_REGIONS)
+        found = [name]
+        for ancestor in found:
+            found += [child for child, parent in self.parents.items() if parent == ancestor and child not in found]
+        return tuple(found)
 
 
-def count_sql() -> str:
-    """The number of regions with a given label in the row `items`."""
-    return f"(SELECT count(*) FROM items AS region WHERE {REGION_IN_IMAGE} AND region.label = ?)"
+def _filter(
+    help: str,
+    type: type = str,
+    *,
+    test: Callable[[Any, Classes], Iterable[Condition]],
+    targets: Sequence[str] = TARGETS,
+    **details: Any,
+) -> Any:
+    """`test` gets the parsed value. `targets` are the sets that the filter applies to."""
+    return option(help, type, metadata={"test": test, "targets": targets}, **details)
 
 
-def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> tuple[np.ndarray, list[str]]:
-    """The ids that pass, and a notice for each field that some rows lack."""
-    catalog.db.create_function("casefold", 1, lambda text: text and text.lower(), deterministic=True)
-    values = (value for condition in conditions for value in condition.values)
-    where = " AND ".join(condition.sql for condition in conditions)
-    ids, notices = catalog.ids(f"SELECT id FROM items WHERE target = ? AND {where}", target, *values), []
-    for name in dict.fromkeys(condition.needs for condition in conditions if condition.needs):
-        if lacking := catalog.value(f"SELECT count(*) FROM items WHERE target = ? AND {_LACKING[name]}", target):
-            notices.append(f"The filter left out {lacking:,} of the {target} for having no {name}.")
-    return ids, notices
-
-
-def _touching(west: float, south: float, east: float, north: float) -> Condition:
-    # Either box may cross the antimeridian: unroll both eastwards, then try the query a turn to each side.
-    east += 360 * (east < west)
-    turns = [(east + turn, west + turn) for turn in (-360, 0, 360)]
-    spans = " OR ".join(["(west <= ? AND east + 360 * (east < west) >= ?)"] * len(turns))
-    milvus = " or ".join(f"(west <= {high!r} and east >= {low!r})" for high, low in turns)
-    return Condition(
-        f"south <= ? AND north >= ? AND ({spans})",
-        (north, south, *(edge for turn in turns for edge in turn)),
-        f"south <= {north!r} and north >= {south!r} and ({milvus})",
-        "place on the map",
-    )
-
-
-def _literal(value: str | float) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _parse_bbox(bbox: str | Sequence[Any]) -> tuple[float, float, float, float]:
+def _parse_bbox(bbox: str | Sequence[Any]) -> tuple[float, ...]:
     try:
         west, south, east, north = map(float, bbox.split(",") if isinstance(bbox, str) else bbox)
         if -90 <= south <= north <= 90 and abs(west) <= 180 and abs(east) <= 180:
             return west, south, east, north
     except (TypeError, ValueError):
         pass
-    raise QueryError(f"bbox must be west,south,east,north in degrees, with south below north; not {bbox!r}.", "bbox")
+    raise ValueError(f"must be west,south,east,north in degrees, with south below north; not {bbox!r}")
 
 
-def _parse_day(day: str | date, field: str) -> str:
+def _parse_area(source: Any) -> "Geometry":
+    from retrieval.areas import read_area
+
+    return read_area(source)
+
+
+def _touches_box(bbox: Sequence[float], _: Classes) -> list[Condition]:
+    from retrieval.areas import box_area
+
+    return [Touches(box_area(*bbox))]
+
+
+def _parse_pattern(pattern: str) -> str | None:
+    return pattern.replace("\\", "/").removeprefix("./").strip("/").lower() or None
+
+
+def _parse_day(day: str | date) -> str:
     try:
         return (date.fromisoformat(day) if isinstance(day, str) else day).isoformat()[:10]
-    except ValueError as error:
-        raise QueryError(f"{field} must be a date such as 2024-05-31, not {day!r}.", field) from error
+    except ValueError:
+        raise ValueError(f"must be a date such as 2024-05-31, not {day!r}") from None
+
+
+def _parse_counts(counts: str | Mapping[str, int] | Iterable[tuple[str, int]]) -> tuple[tuple[str, int], ...] | None:
+    if isinstance(counts, str):
+        pairs = [re.fullmatch(r"\s*([^:=]+?)\s*[:=]\s*([0-9]{1,9})\s*", part) for part in counts.split(",")]
+        if not all(pairs):
+            raise ValueError(f"must look like truck:5,bus:1, not {counts!r}")
+        counts = {pair[1]: int(pair[2]) for pair in pairs if pair}
+    return tuple((label.lower(), int(count)) for label, count in dict(counts).items()) or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """What a hit must be. Each field also takes the text that a user would type for it."""
+
+    bbox: str | Sequence[float] | None = _filter(
+        "Only what touches this box, in degrees.", metavar="W,S,E,N", parse=_parse_bbox, test=_touches_box
+    )
+    within: "str | Path | Mapping[str, Any] | Geometry | None" = _filter(
+        "Only what touches these polygons: GeoJSON, a GeoPackage or a Shapefile, in any coordinate system.",
+        Path,
+        metavar="AOI",
+        parse=_parse_area,
+        test=lambda area, _: [Touches(area)],
+    )
+    path: str | None = _filter(
+        "Only files whose name, folder or path matches, as in '2024/*.tif'.",
+        metavar="PATTERN",
+        parse=_parse_pattern,
+        test=lambda pattern, _: [Compare("path", "matches", pattern)],
+    )
+    split: str | None = _filter(
+        "Only this split: train, val, test, or all.",
+        metavar="NAME",
+        parse=normal_split,
+        test=lambda split, _: [] if split == "all" else [Compare("split", "==", split)],
+    )
+    after: str | date | None = _filter(
+        "Only images acquired on or after this day, as in 2024-05-31.",
+        metavar="DATE",
+        parse=_parse_day,
+        test=lambda day, _: [Compare("date", ">=", day)],
+    )
+    before: str | date | None = _filter(
+        "Only images acquired on or before this day.",
+        metavar="DATE",
+        parse=_parse_day,
+        test=lambda day, _: [Compare("date", "<=", day)],
+    )
+    label: str | None = _filter(
+        "Only regions of this class or its subclasses.",
+        metavar="CLASS",
+        aliases=("--class",),
+        targets=["regions"],
+        parse=lambda name: name.strip().lower() or None,
+        test=lambda name, classes: [Compare("label", "in", classes.covered_by(name))],
+    )
+    min_confidence: float | None = _filter(
+        "Only regions detected with at least this confidence, from 0 to 1.",
+        float,
+        minimum=0,
+        maximum=1,
+        targets=["regions"],
+        test=lambda confidence, _: [Compare("confidence", ">=", float(confidence))],
+    )
+    min_size: float | None = _filter(
+        "Only regions whose longer side is at least this.",
+        float,
+        metavar="PIXELS",
+        minimum=0,
+        targets=["regions"],
+        test=lambda pixels, _: [Compare("size", ">=", float(pixels))],
+    )
+    max_size: float | None = _filter(
+        "Only regions whose longer side is at most this.",
+        float,
+        metavar="PIXELS",
+        minimum=0,
+        targets=["regions"],
+        test=lambda pixels, _: [Compare("size", "<=", float(pixels))],
+    )
+    at_least: str | Mapping[str, int] | Sequence[tuple[str, int]] | None = _filter(
+        "Only images that hold at least this many objects, as in truck:5,bus:1.",
+        metavar="CLASS:N,...",
+        targets=["images"],
+        parse=_parse_counts,
+        test=lambda counts, classes: [Contains(classes.covered_by(name), fewest) for name, fewest in counts],
+    )
+
+    def __post_init__(self) -> None:
+        clean_options(self)
+
+    def __bool__(self) -> bool:
+        return any(value is not None for value in vars(self).values())
+
+    def conditions(self, target: str, classes: Classes) -> tuple[Condition, ...]:
+        """What an item of `target` must pass."""
+        conditions: list[Condition] = []
+        for declared in fields(self):
+            name, targets = declared.name, declared.metadata["targets"]
+            if (value := getattr(self, name)) is None:
+                continue
+            if target not in targets:
+                raise QueryError(
+                    f"{name} filters {' and '.join(targets)}, but this search is in {target}. Add --in {targets[0]}.",
+                    name,
+                )
+            try:
+                conditions += declared.metadata["test"](value, classes)
+            except ValueError as error:
+                raise QueryError(str(error), name) from error
+        return tuple(conditions)

@@ -1,68 +1,130 @@
-"""A question to a collection, and its answer."""
+"""A query to a collection, its hits and its answer. Each option and each field of a hit is declared here, once."""
 
+# ruff: noqa: RUF009 (an option is a dataclass field)
+
+import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from typing import Any, Self
 
-from retrieval import limits
 from retrieval.errors import QueryError
 from retrieval.filters import Filter
-from retrieval.imagery.reader import PixelBox
-from retrieval.store.items import Hit
+from retrieval.options import clean_options, option, options_of
 from retrieval.store.layout import TARGETS
 
 _NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNT = re.compile(rf"\b(at least|more than)\s+([0-9]{{1,9}}|{'|'.join(_NUMBER_WORDS)})\s+", re.I)
 
 
+def _parse_box(box: str | Sequence[float]) -> tuple[int, int, int, int] | None:
+    if isinstance(box, str) and not box:
+        return None
+    try:
+        x0, y0, x1, y1 = (round(float(part)) for part in (box.split(",") if isinstance(box, str) else box))
+    except (ValueError, OverflowError):
+        raise ValueError(f"must be x0,y0,x1,y1 in pixels, not {box!r}") from None
+    return x0, y0, x1, y1
+
+
+def _parse_text(text: str) -> str | None:
+    return text if text.strip() else None
+
+
 @dataclass(frozen=True)
 class Query:
-    text: str | None = None
-    image: str | Path | bytes | None = None
-    like: Sequence[int] = ()
-    box: PixelBox | None = None
-    """The part of `image`, or else of the first `like`'s file, to search for."""
-    not_texts: Sequence[str] = ()
-    unlike: Sequence[int] = ()
-    target: str = "images"
-    k: int = 10
-    offset: int = 0
-    distinct: bool = False
-    """Give each wording of a caption once."""
-    filter: Filter = field(default_factory=Filter)
+    text: str | None = option("What to look for.", name="q", parse=_parse_text)
+    _: KW_ONLY
+    image: str | Path | bytes | None = option("Search with this image.", Path, metavar="FILE")
+    like: Sequence[int] = option(
+        "Search for more like this hit.", int, metavar="ID", multiple=True, parse=operator.index
+    )
+    box: tuple[int, int, int, int] | None = option(
+        "Use only this part of the image, or of the first liked hit's file.", metavar="X0,Y0,X1,Y1", parse=_parse_box
+    )
+    not_texts: Sequence[str] = option("Move away from this text.", name="not", metavar="TEXT", multiple=True)
+    unlike: Sequence[int] = option("Move away from this hit.", int, metavar="ID", multiple=True, parse=operator.index)
+    target: str = option("The set to search.", name="in", default="images", choices=TARGETS)
+    k: int = option("How many hits to return.", int, default=10, minimum=1)
+    offset: int = option("Skip this many hits first.", int, default=0, minimum=0)
+    distinct: bool = option("Return captions with the same wording only once.", bool, default=False)
+    filter: Filter = field(default=Filter())
 
     def __post_init__(self) -> None:
-        if self.target not in TARGETS:
-            raise QueryError(f"Search in {', '.join(TARGETS)}; not in {self.target!r}.", "in")
-        if self.k < 1:
-            raise QueryError(f"k must be at least 1, not {self.k}.", "k")
-        if self.offset < 0:
-            raise QueryError(f"offset cannot be negative, as {self.offset} is.", "offset")
-        if any(len(text) > limits.TEXT_CHARACTERS for text in (self.text or "", *self.not_texts)):
-            raise QueryError(f"The query is over the limit of {limits.TEXT_CHARACTERS:,} characters.", "q")
+        clean_options(self)
         if self.box and self.image is None and not self.like:
             raise QueryError("A box needs an image or an id to cut it from.", "box")
-        if not self.describes and not self.filter.at_least:
-            raise QueryError("Give some text, an image or an id to search for.", "q")
+        if not self.has_vector and (self.not_texts or self.unlike or not self.filter):
+            alternative = "" if self.filter else ", or a filter to list what passes it"
+            raise QueryError(f"Give some text, an image or an id to search for{alternative}.", "q")
+
+    @classmethod
+    def of(cls, text: str | None = None, **options: Any) -> Self:
+        """From options and filters side by side, as the command line and HTTP have them."""
+        if filters := {name: options.pop(name) for name in options_of(Filter) if name in options}:
+            options["filter"] = replace(options.get("filter", Filter()), **filters)
+        return cls(text, **options)
 
     @property
-    def describes(self) -> bool:
-        """Whether there is something to be near to, and not only objects to count."""
-        return bool((self.text or "").strip() or self.image is not None or self.like)
+    def has_vector(self) -> bool:
+        """Whether hits are ranked by similarity. Otherwise the query lists what passes its filter."""
+        return bool(self.text or self.image is not None or self.like)
 
-    def with_counts_read(self, labels: Sequence[str]) -> "Query":
+    def with_typed_counts(self, classes: Sequence[str]) -> "Query":
         """Move each phrase such as "at least 5 trucks" from the text to the filter."""
         text, counts = self.text or "", {}
-        for label in sorted(labels, key=len, reverse=True) if self.target == "images" else ():
-            if phrase := re.search(rf"{_COUNT.pattern}{re.escape(label)}(?:e?s)?\b", text, re.I):
+        if self.target != "images" or not _COUNT.search(text):
+            return self
+        for name in sorted(classes, key=len, reverse=True):
+            if phrase := re.search(rf"{_COUNT.pattern}{re.escape(name)}(?:e?s)?\b", text, re.I):
                 number = int(phrase[2]) if phrase[2].isdigit() else _NUMBER_WORDS.index(phrase[2].lower()) + 1
-                counts[label] = number + (phrase[1].lower() == "more than")
+                counts[name] = number + (phrase[1].lower() == "more than")
                 text = text.replace(phrase[0], " ")
         if not counts:
             return self
         rest = re.sub(r"\b(?:and|with|images?|frames?)\b|\W", " ", text, flags=re.I).strip()
-        return replace(self, text=rest, filter=replace(self.filter, at_least=self.filter.counts() | counts))
+        given: Any = self.filter.at_least or ()
+        return replace(self, text=rest, filter=replace(self.filter, at_least=dict(given) | counts))
+
+
+def _optional(*, columns: Sequence[str] | None = None, in_table: bool = True) -> Any:
+    """A hit's field. `columns` are those that it fills in a CSV, if not one of its own name."""
+    return field(default=None, metadata={"columns": columns, "in_table": in_table})
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One result, the same in Python, the command line and HTTP. A field that does not apply is None."""
+
+    id: int
+    score: float
+    target: str = field(metadata={"columns": (), "in_table": False})
+    """`images`, `captions` or `regions`."""
+    path: str | None
+    """Relative to the indexed folder."""
+    caption: str | None = _optional()
+    label: str | None = _optional()
+    confidence: float | None = _optional()
+    time: float | None = _optional()
+    """Seconds into a video."""
+    builtin: bool | None = _optional(in_table=False)
+    """True for a description that ships with skyseek, where the folder has no captions."""
+    box: tuple[int, int, int, int] | None = _optional(columns=("x0", "y0", "x1", "y1"))
+    """In the file's pixels."""
+    bounds: tuple[float, float, float, float] | None = _optional(
+        columns=("west", "south", "east", "north"), in_table=False
+    )
+    """In degrees. West exceeds east across the antimeridian."""
+    corners: tuple[tuple[float, float], ...] | None = _optional(columns=(), in_table=False)
+    """Longitude and latitude of the top left, bottom left, bottom right and top right corners."""
+    date: str | None = _optional()
+    """When the image was acquired, in ISO 8601."""
+    probability: float | None = _optional()
+    """That it belongs to the taught class which the query names."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None or key == "path"}
 
 
 @dataclass(frozen=True)
@@ -74,26 +136,25 @@ class Answer:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"Ignored {describe_unknown(self.unknown_words)}."] * bool(self.unknown_words) + self.notices
+        return [f"Ignored {_describe_unknown(self.unknown_words)}."] * bool(self.unknown_words) + self.notices
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"hits": [hit.as_json() for hit in self.hits]}
+
+
+class UnknownId(QueryError):
+    """An id that the collection never had, or has dropped."""
 
 
 class UnknownWords(QueryError):
     """A text in which the model knows no word."""
 
     def __init__(self, text: str, words: dict[str, list[str]], field: str) -> None:
-        detail = f"It has {describe_unknown(words)}" if words else "Name something that can be seen"
+        detail = f"It has {_describe_unknown(words)}" if words else "Name something that can be seen"
         self.words, self.summary = words, f"The model knows no word to search for in {text[:80]!r}."
         super().__init__(f"{self.summary} {detail}.", field)
 
 
-def describe_unknown(words: dict[str, list[str]]) -> str:
+def _describe_unknown(words: dict[str, list[str]]) -> str:
     named = [f"{word!r}" + (f" (did you mean {' or '.join(near)}?)" if near else "") for word, near in words.items()]
     return f"the unknown word{'s' * (len(words) > 1)} {', '.join(named[:8])}"
-
-
-def parse_box(text: str | None) -> PixelBox | None:
-    try:
-        x0, y0, x1, y1 = (round(float(part)) for part in (text or "0,0,0,0").split(","))
-    except (ValueError, OverflowError) as error:
-        raise QueryError(f"box must be x0,y0,x1,y1 in pixels, not {text!r}.", "box") from error
-    return (x0, y0, x1, y1) if text else None

@@ -2,17 +2,29 @@
 
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from flask import Blueprint, Flask
+from flask.json.provider import DefaultJSONProvider
 from flask_openapi3 import Info, OpenAPI  # type: ignore[attr-defined]
 from xstatic.pkg import leaflet
 
 from retrieval import Collection, limits
 from webui.access import guard
-from webui.api import collection, pictures, search
+from webui.api import collection, images, search
 from webui.api.errors import handle_errors, invalid_parameter
 from webui.api.schemas import Error
 from webui.service import Service
+
+
+class JsonProvider(DefaultJSONProvider):
+    sort_keys = False
+
+    def loads(self, s: str | bytes, **kwargs: Any) -> Any:
+        try:
+            return super().loads(s, **kwargs)
+        except RecursionError:
+            raise ValueError("the JSON is nested too deeply") from None
 
 
 def create_app(opened: Collection, token: str | None = None, basemap: str | None = None) -> Flask:
@@ -26,12 +38,12 @@ def create_app(opened: Collection, token: str | None = None, basemap: str | None
         validation_error_callback=invalid_parameter,
         static_folder=Path(__file__).with_name("static"),
     )
-    app.config["MAX_CONTENT_LENGTH"] = limits.UPLOAD_BYTES
-    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = limits.UPLOAD_BYTES
+    app.json = JsonProvider(app)
     app.extensions["skyseek"] = Service(opened, basemap)
     guard(app, token, basemap)
     handle_errors(app)
-    for module in (search, collection, pictures):
+    for module in (search, collection, images):
         app.register_api(module.routes)
     app.register_blueprint(Blueprint("leaflet", __name__, static_folder=leaflet.BASE_DIR, static_url_path="/leaflet"))
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))

@@ -12,11 +12,9 @@ from typing import Any
 
 import click
 
-from retrieval import limits
 from retrieval.cli import opening_options
 from retrieval.errors import SkyseekError
 
-THREADS = 4
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 WILDCARDS = {"0.0.0.0": socket.AF_INET, "::": socket.AF_INET6}
 
@@ -36,10 +34,9 @@ def serve(collection: Path, port: int, host: str, token: str | None, basemap: st
     """Serve the search page and its API."""
     from urllib.parse import quote
 
-    from waitress import create_server
-
     from retrieval import Collection, Query
     from webui.app import create_app
+    from webui.server import make_server
 
     if basemap and not re.fullmatch(r"https?://[\w{}.:-]+/\S*", basemap):
         raise SkyseekError(f"--basemap takes an address such as https://host/{{z}}/{{x}}/{{y}}.png, not {basemap!r}.")
@@ -54,15 +51,7 @@ def serve(collection: Path, port: int, host: str, token: str | None, basemap: st
 
         threading.Thread(target=load_region_model, daemon=True).start()
         try:
-            server = create_server(
-                create_app(opened, token, basemap),
-                host="127.0.0.1" if host == "localhost" else host,
-                port=port,
-                threads=THREADS,
-                connection_limit=500,
-                max_request_body_size=4 * limits.UPLOAD_BYTES,  # Up to here, the app answers in its own words.
-                ident="skyseek",
-            )
+            server = make_server(create_app(opened, token, basemap), "127.0.0.1" if host == "localhost" else host, port)
         except (OSError, ValueError) as error:
             raise SkyseekError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
         port = getattr(server, "effective_port", port)

@@ -1,6 +1,5 @@
 """Drawing a collection's own imagery as Web Mercator tiles, so that the map needs no network."""
 
-import json
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader
 from retrieval.search.reader import Reader
 from retrieval.search.snapshot import Snapshot
+from retrieval.store import items
 
 SIDE = 256
 MOST_FILES_A_TILE = 64
@@ -25,12 +25,10 @@ class PlacedFiles(NamedTuple):
 
 
 def placed_files(reader: Reader) -> PlacedFiles:
-    rows = reader.catalog.db.execute(
-        "SELECT path, bounds FROM files WHERE bounds NOT NULL ORDER BY metres DESC"
-    ).fetchall()
-    boxes = np.reshape([json.loads(bounds) for _, bounds in rows], (-1, 4))
+    files = items.placed_files(reader.catalog)
+    boxes = np.array([file.bounds for file in files]).reshape(-1, 4)
     boxes[:, 2] += 360 * (boxes[:, 2] < boxes[:, 0])
-    return PlacedFiles([path for path, _ in rows], boxes)
+    return PlacedFiles([file.path for file in files], boxes)
 
 
 def render_tile(snapshot: Snapshot, files: PlacedFiles, z: int, x: int, y: int) -> Image.Image:

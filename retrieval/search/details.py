@@ -1,17 +1,18 @@
-"""All that a collection knows of one item."""
+"""What a collection knows of one item, and of itself as a whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from retrieval.imagery.reader import PixelBox
-from retrieval.query import Query
+from retrieval.query import Hit, Query
 from retrieval.search.reader import Reader
-from retrieval.store.catalog import Catalog
-from retrieval.store.items import Hit, read_hits, read_item
+from retrieval.store import items
+from retrieval.store.health import summary
 
-LARGEST_SHOWN_WHOLE = 4096
-MOST_OBJECTS = 500
+MAX_SIDE_SHOWN_WHOLE = 4096
+MAX_OBJECTS = 500
+EXAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -28,40 +29,96 @@ class Details:
     objects: tuple[Hit, ...] = ()
 
 
+@dataclass(frozen=True)
+class Overview:
+    generation: str
+    """Changes with each commit."""
+    files: int
+    images: int
+    captions: int
+    regions: int
+    classes: list[str]
+    parents: dict[str, str]
+    class_counts: dict[str, int]
+    """The regions of each class, with those of its subclasses."""
+    splits: list[str]
+    dated: bool
+    dates: list[str]
+    bounds: list[float] | None
+    examples: list[Hit]
+    """Typical images, each with a text that finds it as its caption."""
+
+
 def details_of(reader: Reader, id: int) -> Details:
-    catalog, item = reader.catalog, read_item(reader.catalog, id)
-    if not (view := view_of(catalog, item)):
+    item = reader.item(id)
+    if not (file := items.read_file(reader.catalog, item.path)):
         return Details(item)
-    file = catalog.db.execute("SELECT * FROM files WHERE path = ?", (item.path,)).fetchone()
-    captions = catalog.db.execute("SELECT caption FROM items WHERE target = 'captions' AND file = ?", (file["id"],))
-    objects = catalog.ids(
-        """SELECT id FROM items WHERE target = 'regions' AND file = ? AND time IS ?
-        AND x0 + x1 BETWEEN 2 * ?3 AND 2 * ?5 AND y0 + y1 BETWEEN 2 * ?4 AND 2 * ?6
-        ORDER BY confidence DESC LIMIT ?7""",
-        *(file["id"], item.time, *view, MOST_OBJECTS),
-    )
-    matching = (
-        reader.answer([Query(like=[id], target="captions", k=5, distinct=True)])[0].hits
-        if item.target == "images"
-        else []
-    )
+    view = surroundings(item, file)
     return Details(
-        *(item, file["width"], file["height"], view, file["split"], file["acquired"]),
-        captions=tuple(dict.fromkeys(row[0] for row in captions)),
-        matching_captions=tuple(matching),
-        objects=tuple(read_hits(catalog, [(region, 0.0) for region in objects.tolist()])),
+        item=item,
+        width=file.width,
+        height=file.height,
+        view=view,
+        split=file.split,
+        acquired=file.date,
+        captions=tuple(dict.fromkeys(items.captions_of(reader.catalog, file))),
+        matching_captions=tuple(_matching_captions(reader, item, 5) if item.target == "images" else ()),
+        objects=tuple(items.regions_in(reader.catalog, file, item.time, view, MAX_OBJECTS)),
     )
 
 
-def view_of(catalog: Catalog, item: Hit) -> PixelBox | None:
+def surroundings(item: Hit, file: items.FileRecord) -> PixelBox:
     """The whole file or, in a large scene, the item's neighbourhood."""
-    row = catalog.db.execute("SELECT width, height FROM files WHERE path = ?", (item.path,)).fetchone()
-    if not row:
-        return None
-    width, height = row
-    if not item.box or max(width, height) <= LARGEST_SHOWN_WHOLE:
-        return 0, 0, width, height
+    size = file.width, file.height
+    if not item.box or max(size) <= MAX_SIDE_SHOWN_WHOLE:
+        return 0, 0, *size
     low, high = np.reshape(item.box, (2, 2))
-    extent = np.minimum(max(512, 5 * (high - low).max()), (width, height))
-    x, y = np.clip((low + high - extent) // 2, 0, (width, height) - extent).tolist()
+    extent = np.minimum(max(512, 5 * (high - low).max()), size)
+    x, y = np.clip((low + high - extent) // 2, 0, size - extent).tolist()
     return x, y, x + int(extent[0]), y + int(extent[1])
+
+
+def overview_of(reader: Reader) -> Overview:
+    return reader.snapshot.cached("overview", lambda: _overview(reader))
+
+
+def _overview(reader: Reader) -> Overview:
+    catalog, classes = reader.catalog, reader.snapshot.classes
+    counts, labels, dates = summary(catalog), items.label_counts(catalog), items.dates(catalog)
+    boxes = np.array([file.bounds for file in items.placed_files(catalog)]).reshape(-1, 4)
+    boxes[:, 2] += 360 * (boxes[:, 2] < boxes[:, 0])
+    return Overview(
+        generation=reader.snapshot.generation,
+        **{name: counts[name] for name in ("files", "images", "captions", "regions")},
+        classes=classes.names,
+        parents=dict(classes.parents),
+        class_counts={name: sum(labels.get(one, 0) for one in classes.covered_by(name)) for name in classes.names},
+        splits=items.splits(catalog),
+        dated=bool(dates),
+        dates=dates,
+        bounds=[*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist()] if len(boxes) else None,
+        examples=_examples(reader),
+    )
+
+
+def _examples(reader: Reader) -> list[Hit]:
+    """Images far apart in the model's space, each with the shortest of its best captions."""
+    images = reader.snapshot.sets["images"]
+    ids = images.ids(images.live)
+    ids = ids[:: len(ids) // 500 + 1].tolist()
+    vectors, similarity = images.vectors(ids), np.zeros(len(ids))
+    examples: dict[str, Hit] = {}
+    for _ in range(min(3 * EXAMPLES, len(ids))):
+        # Among the images unlike those chosen so far, take the one with the most neighbours: typical, not an outlier.
+        fresh = np.flatnonzero(similarity <= np.quantile(similarity, 0.25))
+        row = int(fresh[(vectors[fresh] @ vectors[fresh].T > 0.8).sum(1).argmax()])
+        similarity = np.maximum(similarity, vectors @ vectors[row])
+        image = reader.item(ids[row])
+        if len(examples) < EXAMPLES and (captions := _matching_captions(reader, image, 3)):
+            text = min((hit.caption or "" for hit in captions[: 1 if captions[0].builtin else 3]), key=len).rstrip(" .")
+            examples.setdefault(text, replace(image, score=1.0, caption=text))
+    return list(examples.values())
+
+
+def _matching_captions(reader: Reader, image: Hit, count: int) -> list[Hit]:
+    return reader.answer([Query(like=[image.id], target="captions", k=count, distinct=True)])[0].hits

@@ -1,4 +1,4 @@
-"""From what a query says and shows to one vector."""
+"""Turning a query's text, image and example hits into one vector."""
 
 import threading
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ from retrieval.store.items import read_item
 if TYPE_CHECKING:
     from retrieval.models.region.model import RegionModel
 
-AWAY = 0.5
-"""How strongly what is not wanted pushes, against what is wanted."""
+NEGATIVE_WEIGHT = 0.5
+"""The weight of `not` and `unlike`, relative to the rest of a query."""
 
 
 class Models:
@@ -69,48 +69,49 @@ class Embedder:
 
     def fault(self, query: Query) -> UnknownWords | None:
         """Why the query has no vector, if it has none."""
-        blank = next((text for text in _texts_of(query) if not self._embedded[text].any()), None)
-        return UnknownWords(blank, self.unknown_words(blank), "q" if blank == query.text else "not") if blank else None
+        if query.text and not self._embedded[query.text].any():
+            return UnknownWords(query.text, self.unknown_words(query.text), "q")
+        return None
 
     def vector(self, query: Query) -> np.ndarray:
-        wanted = [self._embedded[query.text]] if query.text in self._embedded else []
+        if fault := self.fault(query):
+            raise fault
+        wanted = [self._embedded[query.text]] if query.text else []
         if query.image is not None:
             source = query.image if isinstance(query.image, bytes) else Path(query.image)
-            with open_image(source, self._snapshot.bands) as picture:
-                wanted.append(self._pixels(picture, query.box))
+            with open_image(source, self._snapshot.bands) as image:
+                wanted.append(self._pixels(image, query.box))
         if query.like:
-            cut = query.box if query.image is None else None
+            crop = query.box if query.image is None else None
             wanted.append(
-                _blend([self._item(id, "like", None if place else cut) for place, id in enumerate(query.like)])
+                _blend([self._item(id, "like", None if place else crop) for place, id in enumerate(query.like)])
             )
         unwanted = [self._embedded[text] for text in query.not_texts if text in self._embedded]
         unwanted += [self._item(id, "unlike", None) for id in query.unlike]
-        vector = unit(_blend(wanted) - AWAY * _blend(unwanted)) if unwanted else _blend(wanted)
+        vector = unit(_blend(wanted) - NEGATIVE_WEIGHT * _blend(unwanted)) if unwanted else _blend(wanted)
         return np.asarray(as_query(vector[None])[0]) if self._regions else vector
 
     def _texts(self, texts: Sequence[str]) -> np.ndarray:
         model = self._models.region_texts(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
         return np.where([[any(map(str.isalnum, text))] for text in texts], model.embed_texts(texts), 0)
 
-    def _item(self, id: int, field: str, cut: PixelBox | None) -> np.ndarray:
+    def _item(self, id: int, field: str, crop: PixelBox | None) -> np.ndarray:
         item = read_item(self._catalog, id, field)
-        if not cut and (item.target == "regions") == self._regions:
-            stored = self._snapshot.sets[item.target].vector(id)
+        if not crop and (item.target == "regions") == self._regions:
+            stored = self._snapshot.sets[item.target].vectors([id])[0]
             return np.asarray(from_stored(stored[None])[0] if self._regions else stored)
-        if not cut and item.target == "captions":
+        if not crop and item.target == "captions":
             return np.asarray(self._texts([item.caption or ""])[0])
-        with self._snapshot.picture_of(item) as picture:  # The stored vector is another model's, or another part's.
-            return self._pixels(picture, cut or item.box)
+        with self._snapshot.open_image(item) as image:  # The stored vector is of another model or box.
+            return self._pixels(image, crop or item.box)
 
-    def _pixels(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
-        if box and not (0 <= box[0] < box[2] <= picture.width and 0 <= box[1] < box[3] <= picture.height):
-            raise QueryError(f"The box {list(box)} is not inside the {picture.width} × {picture.height} image.", "box")
+    def _pixels(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
+        if box and not (0 <= box[0] < box[2] <= image.width and 0 <= box[1] < box[3] <= image.height):
+            raise QueryError(f"The box {list(box)} is not inside the {image.width} × {image.height} image.", "box")
         if self._regions:
-            return np.asarray(
-                self._models.regions(self._snapshot).embed_boxes(picture, np.array([box or picture.box]))[0]
-            )
+            return np.asarray(self._models.regions(self._snapshot).embed_boxes(image, np.array([box or image.box]))[0])
         model = self._models.scenes(self._snapshot)
-        return np.asarray(model.embed_images(model.view(picture, box)[None, ..., :3])[0])
+        return np.asarray(model.embed_images(model.view(image, box)[None, ..., :3])[0])
 
 
 def _load_text_graph(source: ModelSource, _: str) -> TextGraph | None:

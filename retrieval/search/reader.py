@@ -1,69 +1,104 @@
 """Answering queries, all from the same commit."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from retrieval.errors import QueryError
-from retrieval.filters import count_sql
-from retrieval.query import Answer, Query
+from retrieval.errors import CollectionError, QueryError
+from retrieval.filters import Contains
+from retrieval.query import Answer, Hit, Query
 from retrieval.search.embedding import Embedder, Models
 from retrieval.search.engine import Selection
 from retrieval.search.paging import page
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
-from retrieval.store.items import Hit
+from retrieval.store.items import read_item
+from retrieval.store.selection import confidences, region_counts
 
 
 @dataclass(frozen=True)
 class Reader:
+    """One thread's view of one commit. `Collection.reading` makes it."""
+
     catalog: Catalog
     snapshot: Snapshot
     models: Models
 
     def answer(self, queries: Sequence[Query], strict: bool = True) -> list[Answer]:
-        queries = [query.with_counts_read(self.snapshot.classes) for query in queries]
-        alike = groupby(queries, lambda query: (query.target, query.filter, query.describes))
-        return [answer for _, group in alike for answer in self._answer_alike(list(group), strict)]
+        queries = [query.with_typed_counts(self.snapshot.classes.names) for query in queries]
+        batches = groupby(queries, lambda query: (query.target, query.filter, query.has_vector))
+        return [answer for _, batch in batches for answer in self._answer_batch(list(batch), strict)]
+
+    def item(self, id: int) -> Hit:
+        return read_item(self.catalog, id)
+
+    def select(self, query: Query) -> Selection:
+        return self.snapshot.select(self.catalog, query.target, query.filter)
+
+    def embedder(self, target: str, queries: Sequence[Query]) -> Embedder:
+        return Embedder(self.models, self.snapshot, self.catalog, target, queries)
+
+    def scores(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
+        """The id, ascending, and the score of every item that passes the query's filter."""
+        query = query.with_typed_counts(self.snapshot.classes.names)
+        vectors, selection = self.snapshot.sets[query.target], self.select(query)
+        ids = vectors.ids(selection)
+        if query.has_vector:
+            return ids, vectors.scores(self.embedder(query.target, [query]).vector(query), selection)
+        if query.target == "regions":
+            self.snapshot.model_for("regions")
+            return ids, confidences(self.catalog, ids)
+        if counted := {label for one in selection.conditions if isinstance(one, Contains) for label in one.labels}:
+            return ids, region_counts(self.catalog, ids, sorted(counted))
+        return ids, np.ones(len(ids))
 
     def heat(self, item: Hit, query: Query) -> np.ndarray:
         """A grid over an item: how well each cell matches the query, by the scene model."""
-        embedder = self._embedder("images", [query])
-        if fault := embedder.fault(query) if query.describes else QueryError("Give some text or an id to match.", "q"):
-            raise fault
-        vector = embedder.vector(query)
-        with self.snapshot.picture_of(item) as picture:
-            return self.models.scenes(self.snapshot).heat(picture, item.box, vector)
+        if not query.has_vector:
+            raise QueryError("Give some text or an id to match.", "q")
+        vector = self.embedder("images", [query]).vector(query)
+        with self.snapshot.open_image(item) as image:
+            return self.models.scenes(self.snapshot).heat(image, item.box, vector)
 
-    def _answer_alike(self, queries: list[Query], strict: bool) -> Iterator[Answer]:
+    def check_health(self) -> None:
+        """Raise if a file of this commit is gone, or if a search has found one damaged."""
+        for segment in (segment for vectors in self.snapshot.sets.values() for segment in vectors.segments):
+            if segment.damage:
+                raise CollectionError(str(segment.damage))
+        # Segments are mapped already, but a model is read when a query first needs it.
+        for model in (self.snapshot.scene_model, self.snapshot.region_model):
+            if model and model.file and not model.file.is_file():
+                raise CollectionError(f"{model.file} is missing. Run `skyseek index` again to restore it.")
+
+    def _answer_batch(self, queries: list[Query], strict: bool) -> Iterator[Answer]:
+        """The queries share a target and a filter."""
         first = queries[0]
-        embedder = self._embedder(first.target, queries)
-        allowed, notices = self.snapshot.allowed(self.catalog, first.target, first.filter)
+        embedder, selection = self.embedder(first.target, queries), self.select(first)
         faults = [embedder.fault(query) for query in queries]
+        if strict and (fault := next(filter(None, faults), None)):
+            raise fault
         good = [query for query, fault in zip(queries, faults, strict=True) if not fault]
-        if first.describes and good:
-            streams = iter(self.snapshot.sets[first.target].ranked(np.stack(list(map(embedder.vector, good))), allowed))
+        if first.has_vector and good:
+            vectors = np.stack([embedder.vector(query) for query in good])
+            rankings = iter(self.snapshot.sets[first.target].ranked(vectors, selection))
         else:
-            streams = (self._by_count(query, allowed) for query in good)
+            rankings = map(self._listing, good)
         for query, fault in zip(queries, faults, strict=True):
-            if fault and strict:
-                raise fault
             unknown = embedder.unknown_words(" ".join([query.text or "", *query.not_texts]))
             if fault:
                 yield Answer([], unknown, [fault.summary])
             else:
-                yield Answer(page(self.catalog, next(streams), query), unknown, notices)
+                yield Answer(page(self.catalog, next(rankings), query), unknown, list(selection.notices))
 
-    def _by_count(self, query: Query, allowed: Selection) -> Iterator[tuple[int, float]]:
-        """With nothing to be near to, an image's score is its number of the counted objects."""
-        ids = self.snapshot.sets[query.target].ids(allowed)
-        labels = list(query.filter.counts())
-        total = " + ".join([count_sql()] * len(labels))
-        sql = f"SELECT id, 1.0 * ({total}) FROM items WHERE id IN (SELECT value FROM json_each(?)) ORDER BY 2 DESC, 1"
-        return iter([(id, count) for id, count in self.catalog.db.execute(sql, (*labels, json.dumps(ids.tolist())))])
+    def _listing(self, query: Query) -> Iterator[tuple[int, float]]:
+        """Everything that passes the filter, by score and then by id."""
 
-    def _embedder(self, target: str, queries: Sequence[Query]) -> Embedder:
-        return Embedder(self.models, self.snapshot, self.catalog, target, queries)
+        def ranking() -> tuple[np.ndarray, np.ndarray]:
+            ids, scores = self.scores(query)
+            order = np.argsort(-scores, kind="stable")
+            return ids[order], scores[order]
+
+        ids, scores = self.snapshot.cached(("listing", query.target, query.filter), ranking)
+        return zip(map(int, ids), map(float, scores), strict=True)

@@ -1,8 +1,10 @@
-"""Exact search over stored vectors, in one order on every machine."""
+"""Exact search over stored vectors. It gives the same order on every machine."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import faiss
@@ -11,10 +13,31 @@ import numpy as np
 BLOCK = 512
 """Rows that stay in a core's cache."""
 ROUNDING = 1e-5
-"""How far a float32 product may be from the settled score."""
+"""How far a float32 product may be from the final score."""
 DECIMALS = 7
 
-_idle_scanners: defaultdict[tuple[int, bool], list[tuple[Any, Any]]] = defaultdict(list)
+_idle_scanners: defaultdict[tuple[int, bool], list[Any]] = defaultdict(list)
+_codecs: dict[int, Any] = {}
+
+
+@dataclass(frozen=True)
+class AllowedRows:
+    """The rows of a segment that a search may return."""
+
+    total: int
+    mask: np.ndarray | None = None
+    """None, like `rows`, where all are allowed."""
+
+    @cached_property
+    def rows(self) -> np.ndarray | None:
+        return None if self.mask is None else np.flatnonzero(self.mask)
+
+    @cached_property
+    def selector(self) -> Any:
+        """The mask as FAISS takes it."""
+        if self.mask is None:
+            return None
+        return faiss.IDSelectorBitmap(np.packbits(self.mask, bitorder="little"))  # type: ignore[call-arg, arg-type]
 
 
 class Ranking(NamedTuple):
@@ -33,28 +56,44 @@ class Ranking(NamedTuple):
 def best_rows(
     vectors: np.ndarray, queries: np.ndarray, count: int, lists: Sequence[np.ndarray | None]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and scores [queries, count]: the best in each query's list of at least `count` rows, or with None in all."""
+    """The best rows and their scores, [queries, count] each.
+
+    Each query is compared with its own list of at least `count` rows, or with every row if its list is None.
+    """
     best, scores = np.empty((len(queries), count), np.int64), np.empty((len(queries), count))
     for place, (query, rows) in enumerate(zip(queries, lists, strict=True)):
-        close = _close(vectors, query, count, rows)
-        settled = settle(vectors, query, close)
-        order = np.lexsort((close, -settled))[:count]
-        best[place], scores[place] = close[order], settled[order]
+        close = _contenders(vectors, query, count, rows)
+        exact = rescore(vectors, query, close)
+        order = np.lexsort((close, -exact))[:count]
+        best[place], scores[place] = close[order], exact[order]
     return best, scores
 
 
-def settle(vectors: np.ndarray, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def rescore(vectors: np.ndarray, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Final scores. Summed in float64 and rounded, they do not depend on the chip or on a row's neighbours."""
     blocks = np.split(rows, range(BLOCK, len(rows), BLOCK)) if len(rows) > BLOCK else [rows]
     scores = [vectors.take(block, 0).astype(np.float64) @ query.astype(np.float64) for block in blocks]
     return np.concatenate(scores).round(DECIMALS)
 
 
-def _close(vectors: np.ndarray, query: np.ndarray, count: int, rows: np.ndarray | None) -> np.ndarray:
-    """Those of `rows` that may be among the best `count`."""
+def all_scores(vectors: np.ndarray, query: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """The float32 score of each of `rows`, or of every row."""
+    count = len(vectors) if rows is None else len(rows)
+    parts = (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
+    scores = [as_float32(vectors[part if rows is None else rows[part]]) @ query for part in parts]
+    return np.concatenate([np.empty(0, np.float32), *scores])
+
+
+def as_float32(vectors: np.ndarray) -> np.ndarray:
+    """FAISS converts float16 several times faster than numpy does."""
+    return np.asarray(_codec(vectors.shape[1]).decode(np.ascontiguousarray(vectors).view(np.uint8)))
+
+
+def _contenders(vectors: np.ndarray, query: np.ndarray, count: int, rows: np.ndarray | None) -> np.ndarray:
+    """Those of `rows` whose float32 score is high enough that they may be among the best `count`."""
     total, depth = len(vectors) if rows is None else len(rows), count + 16
     while depth < total and count:
-        found, scores = _roughly(vectors, query, depth, rows)
+        found, scores = _scan(vectors, query, depth, rows)
         close = scores >= np.partition(scores, -count)[-count] - 2 * ROUNDING
         if not close.all():  # Otherwise more rows may tie.
             return np.asarray(found[close])
@@ -62,7 +101,7 @@ def _close(vectors: np.ndarray, query: np.ndarray, count: int, rows: np.ndarray 
     return np.arange(total) if rows is None else rows
 
 
-def _roughly(vectors: np.ndarray, query: np.ndarray, depth: int, rows: np.ndarray | None) -> tuple[np.ndarray, ...]:
+def _scan(vectors: np.ndarray, query: np.ndarray, depth: int, rows: np.ndarray | None) -> tuple[np.ndarray, ...]:
     """The best rows and their float32 scores, in no order. FAISS multiplies float16 as it lies, with no conversion."""
     query, pointer = np.ascontiguousarray(query, np.float32), faiss.swig_ptr
     found, scores = np.full(depth, -1), np.full(depth, -np.inf, np.float32)
@@ -80,13 +119,18 @@ def _roughly(vectors: np.ndarray, query: np.ndarray, depth: int, rows: np.ndarra
 
 @contextmanager
 def _scanner(dimension: int, numbering: bool) -> Iterator[Any]:
-    """One that no other thread is using. FAISS never frees them, so they are used again."""
+    """A FAISS scanner that no other thread is using. FAISS never frees them, so they are pooled."""
     idle = _idle_scanners[dimension, numbering]
     try:
-        codec, scanner = idle.pop()
+        scanner = idle.pop()
     except IndexError:
-        made: Any = faiss.ScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16)
-        codec, scanner = made, made.select_InvertedListScanner(faiss.METRIC_INNER_PRODUCT, None, numbering, None)
+        scanner = _codec(dimension).select_InvertedListScanner(faiss.METRIC_INNER_PRODUCT, None, numbering, None)
         scanner.set_list(0, 0)
     yield scanner
-    idle.append((codec, scanner))
+    idle.append(scanner)
+
+
+def _codec(dimension: int) -> Any:
+    """Scanners point into it, so it is never replaced."""
+    codec = _codecs.get(dimension)
+    return codec or _codecs.setdefault(dimension, faiss.ScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16))

@@ -1,27 +1,31 @@
 """A collection as one commit left it."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
 from retrieval.errors import CollectionError, QueryError
-from retrieval.filters import Filter, select
+from retrieval.filters import NO_REGIONS, Classes, Filter
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader
 from retrieval.imagery.video import frame_at
 from retrieval.models.registry import ModelSource
-from retrieval.search.engine import Selection, VectorSet
+from retrieval.query import Hit
+from retrieval.search.engine import SegmentSearcher, Selection, VectorSet
 from retrieval.search.milvus import Milvus, MilvusSet
-from retrieval.search.segments import SegmentSearcher
 from retrieval.store.catalog import Catalog
-from retrieval.store.items import Hit
 from retrieval.store.layout import DATA, TARGETS
+from retrieval.store.selection import count_lacking, select
+
+CACHED_RESULTS = 32
+Result = TypeVar("Result")
 
 
 class Snapshot:
-    """Its segments are mapped at once, so the writer may delete their files afterwards."""
+    """Threads share one. Its segments are mapped at once, so the writer may delete their files afterwards."""
 
     def __init__(
         self, catalog: Catalog, device: str, previous: "Snapshot | None", imagery: Path | None, milvus: Milvus | None
@@ -29,45 +33,49 @@ class Snapshot:
         self.generation: str = catalog.meta("generation")
         self.imagery = imagery or catalog.imagery()
         self.bands: list[int] | None = catalog.meta("options")["bands"]
-        self.classes: list[str] = list(catalog.meta("classes", {}))
+        self.classes = Classes(list(catalog.meta("classes", {})), catalog.meta("parents") or {})
         self.scene_model, self.region_model = catalog.model("scene"), catalog.model("region")
         opened = {one.file: one for old in previous.sets.values() for one in old.segments} if previous else {}
         self.sets: dict[str, VectorSet] = {}
         for target in TARGETS:
-            files = catalog.segments(target)
+            files, deleted = catalog.segments(target), catalog.deleted_ids(target)
             segments = [opened.get(file) or SegmentSearcher(catalog.folder / DATA, file, device) for file in files]
-            deleted = catalog.ids("SELECT id FROM deleted WHERE target = ?", target)
-            if milvus:
-                self.sets[target] = MilvusSet(segments, deleted, milvus, target, self.generation)
-            else:
-                self.sets[target] = VectorSet(segments, deleted)
-        self._selections: LRUCache[Hashable, tuple[Selection, list[str]]] = LRUCache(16)
+            self.sets[target] = (
+                MilvusSet(segments, deleted, milvus, catalog, target) if milvus else VectorSet(segments, deleted)
+            )
+        self._cache: LRUCache[Hashable, Any] = LRUCache(CACHED_RESULTS)
         self._lock = threading.Lock()
+
+    def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Something that takes a scan of the collection, kept for later queries on this commit."""
+        with self._lock:
+            if key in self._cache:
+                known: Result = self._cache[key]
+                return known
+        result = compute()
+        with self._lock:
+            self._cache[key] = result
+        return result
+
+    def select(self, catalog: Catalog, target: str, filter: Filter) -> Selection:
+        def compute() -> Selection:
+            if not (conditions := filter.conditions(target, self.classes)):
+                return self.sets[target].live
+            notices = [
+                f"The filter left out {count:,} of the {target} for having no {field}."
+                for field, count in count_lacking(catalog, target, conditions).items()
+            ]
+            return Selection(self.sets[target].allow(select(catalog, target, conditions)).parts, conditions, notices)
+
+        return self.cached(("selection", target, filter), compute) if filter else self.sets[target].live
 
     def model_for(self, target: str) -> ModelSource:
         if not (source := self.region_model if target == "regions" else self.scene_model):
-            raise QueryError("This collection has no regions. Add them with `skyseek index --regions`.", "in")
+            raise QueryError(NO_REGIONS, "in")
         return source
 
-    def allowed(self, catalog: Catalog, target: str, filter: Filter) -> tuple[Selection, list[str]]:
-        """The rows that pass a filter, and notices about those that could not be judged."""
-        if not (conditions := filter.conditions(target)):
-            return self.sets[target].live, []
-        for field, labels in (("label", [filter.label] if filter.label else []), ("at_least", filter.counts())):
-            for label in labels:
-                self.model_for("regions")
-                if label.lower() not in self.classes:
-                    raise QueryError(f"There is no class {label!r}. The classes are {', '.join(self.classes)}.", field)
-        with self._lock:
-            selection = self._selections.get((target, conditions))
-        if not selection:
-            ids, notices = select(catalog, target, conditions)
-            expression = " and ".join(condition.milvus for condition in conditions if condition.milvus)
-            with self._lock:
-                selection = self._selections[target, conditions] = self.sets[target].allow(ids, expression), notices
-        return selection
-
-    def picture_of(self, item: Hit) -> ImageReader:
+    def open_image(self, item: Hit) -> ImageReader:
+        """The file, or the frame of a video, that an item comes from."""
         if item.path is None:
             raise QueryError(f"Id {item.id} is a built-in description, and has no image.", "id")
         path = self.imagery / item.path

@@ -1,78 +1,139 @@
-"""Reading the catalog's items: images, captions and regions."""
+"""Reading the catalog's items (images, captions and regions) and the files that they come from."""
 
 import json
 import struct
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from retrieval.errors import QueryError
-from retrieval.imagery.georeference import Bounds, Corners
-from retrieval.imagery.reader import PixelBox
+import numpy as np
+
+from retrieval.query import Hit, UnknownId
 from retrieval.store.catalog import Catalog
 
 CORNERS = struct.Struct("<8d")
 
-# A region belongs to the image or tile that holds its centre, at a time when it was in view.
-REGION_IN_IMAGE = """
-    region.target = 'regions' AND region.file = items.file
-    AND region.y0 + region.y1 BETWEEN 2 * coalesce(items.y0, 0) AND 2 * coalesce(items.y1, 1e9)
-    AND region.x0 + region.x1 BETWEEN 2 * coalesce(items.x0, 0) AND 2 * coalesce(items.x1, 1e9)
-    AND (items.time IS NULL OR items.time BETWEEN region.since AND region.until)
+# Each field of a hit that the catalog holds as one value, with its SQL.
+_HIT_FIELDS = {
+    "id": "items.id",
+    "target": "target",
+    "path": "files.path",
+    "caption": """CASE target WHEN 'images' THEN (
+        SELECT caption FROM items AS own WHERE own.target = 'captions' AND own.file = items.file LIMIT 1
+    ) ELSE caption END""",
+    "label": "label",
+    "confidence": "confidence",
+    "time": "time",
+    "date": "files.acquired",
+}
+_READ_HITS = f"""
+    SELECT x0, y0, x1, y1, west, south, east, north, corners, {", ".join(_HIT_FIELDS.values())}
+    FROM json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value LEFT JOIN files ON files.id = items.file
 """
 
 
-@dataclass(frozen=True)
-class Hit:
-    """One result. A field that does not apply is None."""
-
+class FileRecord(NamedTuple):
     id: int
-    score: float
-    target: str
-    """`images`, `captions` or `regions`."""
-    path: str | None
-    """Relative to the indexed folder."""
-    caption: str | None = None
-    label: str | None = None
-    confidence: float | None = None
-    box: PixelBox | None = None
-    bounds: Bounds | None = None
-    corners: Corners | None = None
-    time: float | None = None
-    """Seconds into a recording."""
-    builtin: bool | None = None
-    """True for a description that ships with skyseek, where the folder has no captions."""
-
-    def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None or key == "path"}
+    path: str
+    stamp: str | None
+    """Changes when the file does."""
+    width: int
+    height: int
+    metres: float | None
+    """The ground size of a pixel."""
+    bounds: tuple[float, ...] | None
+    date: str | None
+    split: str | None
 
 
 def read_hits(catalog: Catalog, scored: Iterable[tuple[int, float]]) -> list[Hit]:
-    scores = dict(scored)
-    rows = catalog.db.execute(
-        """
-        SELECT items.id, target, files.path, label, confidence, time, corners, x0, y0, x1, y1, west, south, east, north,
-            CASE target WHEN 'images' THEN (
-                SELECT caption FROM items AS own WHERE own.target = 'captions' AND own.file = items.file LIMIT 1
-            ) ELSE caption END
-        FROM json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value LEFT JOIN files ON files.id = items.file
-        """,
-        (json.dumps(list(scores)),),
-    )
-    hits = []
-    for id, target, path, label, confidence, time, packed, *numbers, caption in rows:
-        box, bounds = (None if part[0] is None else tuple(part) for part in (numbers[:4], numbers[4:]))
-        corners = packed and tuple(struct.iter_unpack("<2d", packed))
-        builtin = True if path is None else None
-        hits.append(Hit(id, scores[id], target, path, caption, label, confidence, box, bounds, corners, time, builtin))
+    """The items with these ids and scores, in the same order."""
+    scores, hits = dict(scored), []
+    for row in catalog.db.execute(_READ_HITS, (json.dumps(list(scores)),)):
+        values = dict(zip(_HIT_FIELDS, row[9:], strict=True))
+        hits.append(
+            Hit(
+                **values,
+                score=scores[values["id"]],
+                builtin=True if values["path"] is None else None,
+                box=None if row[0] is None else row[:4],
+                bounds=None if row[4] is None else row[4:8],
+                corners=row[8] and tuple(struct.iter_unpack("<2d", row[8])),
+            )
+        )
     return hits
 
 
 def read_item(catalog: Catalog, id: int, field: str = "id") -> Hit:
+    """`field` is the parameter to blame if there is no such item."""
     if not (hits := read_hits(catalog, [(id, 0.0)])):
         raise UnknownId(f"The collection has no id {id}.", field)
     return hits[0]
 
 
-class UnknownId(QueryError):
-    """An id that the collection never had, or has dropped."""
+def read_file(catalog: Catalog, path: str | None) -> FileRecord | None:
+    return next(iter(_read_files(catalog, "path = ?", path)), None)
+
+
+def placed_files(catalog: Catalog) -> list[FileRecord]:
+    """Those with a place on the map, coarsest first."""
+    return _read_files(catalog, "bounds NOT NULL ORDER BY metres DESC")
+
+
+def captions_of(catalog: Catalog, file: FileRecord) -> list[str]:
+    rows = catalog.db.execute("SELECT caption FROM items WHERE target = 'captions' AND file = ?", (file.id,))
+    return [caption for (caption,) in rows]
+
+
+def regions_in(catalog: Catalog, file: FileRecord, time: float | None, box: Iterable[int], limit: int) -> list[Hit]:
+    """The highest-confidence regions whose centres lie in a part of a file, or of one frame of a video."""
+    ids = catalog.ids(
+        """SELECT id FROM items WHERE target = 'regions' AND file = ? AND time IS ?
+        AND x0 + x1 BETWEEN 2 * ?3 AND 2 * ?5 AND y0 + y1 BETWEEN 2 * ?4 AND 2 * ?6
+        ORDER BY confidence DESC LIMIT ?7""",
+        *(file.id, time, *box, limit),
+    )
+    return read_hits(catalog, [(id, 0.0) for id in ids.tolist()])
+
+
+def placed_items(catalog: Catalog, target: str) -> tuple[np.ndarray, np.ndarray]:
+    """The ids [N], ascending, and corners [N, 4, 2] of the items that have a place on the map."""
+    return read_corners(catalog, "target = ?", [target])
+
+
+def read_corners(catalog: Catalog, where: str, values: Iterable[object]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows come joined into one value, which is several times quicker than one by one."""
+    ids, corners, step = [np.empty(0, np.int64)], [np.empty(0)], 2**22  # A value may have 10^9 bytes.
+    for start in range(0, (catalog.value("SELECT max(id) FROM items") or 0) + 1, step):
+        sql = f"FROM items WHERE corners NOT NULL AND id BETWEEN {start} AND {start + step - 1} AND {where}"
+        joined = f"SELECT group_concat(id), CAST(group_concat(corners, '') AS BLOB) {sql}"
+        text, packed = catalog.db.execute(joined, list(values)).fetchone()
+        if text:
+            ids.append(np.fromstring(text, np.int64, sep=","))
+            if len(packed) != CORNERS.size * len(ids[-1]):  # SQLite before 3.37 stops at the first zero byte.
+                packed = b"".join(row[0] for row in catalog.db.execute(f"SELECT corners {sql}", list(values)))
+            corners.append(np.frombuffer(packed, "<f8"))
+    all_ids, all_corners = np.concatenate(ids), np.concatenate(corners).reshape(-1, 4, 2)
+    if (np.diff(all_ids) > 0).all():
+        return all_ids, all_corners
+    order = np.argsort(all_ids, kind="stable")
+    return all_ids[order], all_corners.take(order, 0)
+
+
+def splits(catalog: Catalog) -> list[str]:
+    return [row[0] for row in catalog.db.execute("SELECT DISTINCT split FROM files WHERE split NOT NULL ORDER BY 1")]
+
+
+def dates(catalog: Catalog) -> list[str]:
+    """Every day on which a file was acquired, in order."""
+    sql = "SELECT DISTINCT substr(acquired, 1, 10) FROM files WHERE acquired NOT NULL ORDER BY 1"
+    return [row[0] for row in catalog.db.execute(sql)]
+
+
+def label_counts(catalog: Catalog) -> dict[str, int]:
+    return dict(catalog.db.execute("SELECT label, count(*) FROM items WHERE target = 'regions' GROUP BY 1"))
+
+
+def _read_files(catalog: Catalog, where: str, *values: object) -> list[FileRecord]:
+    sql = f"SELECT id, path, stamp, width, height, metres, bounds, acquired, split FROM files WHERE {where}"
+    files = map(FileRecord._make, catalog.db.execute(sql, values))
+    return [file._replace(bounds=file.bounds and tuple(json.loads(str(file.bounds)))) for file in files]

@@ -9,7 +9,7 @@ from rasterio.warp import transform
 
 from indexer import build
 from retrieval import Collection, Hit
-from retrieval.exports import to_csv, to_geojson
+from retrieval.exports import to_csv, to_geojson, to_json
 from tests.generated_data import bands_of, scene, write_raster
 
 
@@ -35,6 +35,25 @@ def test_a_footprint_across_the_antimeridian_is_found_from_both_sides_and_cut_in
         boxes = ["179,0,179.9,1", "-179.9,0,-179,1", "170,0,-170,1", "-170,0,170,1"]
         assert [len(collection.search("road", bbox=box)) for box in boxes] == [1, 1, 1, 0]
         geometry = json.loads(to_geojson(collection.search("road")))["features"][0]["geometry"]
-    [west], [east] = geometry["coordinates"]
+    [east], [west] = sorted(geometry["coordinates"])
     assert all(179 < x <= 180 for x, _ in west)
     assert all(-180 <= x < -179 for x, _ in east)
+
+
+@pytest.mark.parametrize("write", [to_csv, to_json, to_geojson])
+def test_no_export_holds_a_control_character(write):
+    text = write([Hit(1, 0.5, "captions", "x\r=2+2.jpg", "a road \x1b[2J \x9b31m")])
+    assert not {"\r", "\x1b", "\x9b"} & set(text)
+    assert "a road" in text
+
+
+def test_json_keeps_every_character_of_a_name():
+    assert json.loads(to_json([Hit(1, 0.5, "images", "机\r\x9b.jpg")]))[0]["path"] == "机\r\x9b.jpg"
+
+
+def test_each_csv_column_holds_its_field():
+    hit = Hit(7, 0.5, "regions", "a.tif", label="car", box=(1, 2, 3, 4), bounds=(5, 6, 7, 8), date="2020-01-02")
+    header, row = csv.reader(io.StringIO(to_csv([hit])))
+    assert ",".join(header[:9]) == "rank,id,score,path,caption,label,confidence,time,builtin"
+    assert ",".join(header[9:18]) == "x0,y0,x1,y1,west,south,east,north,date"
+    assert ",".join(row[:18]) == "1,7,0.5,a.tif,,car,,,,1,2,3,4,5,6,7,8,2020-01-02"

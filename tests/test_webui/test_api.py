@@ -26,7 +26,7 @@ def client_of(path, **options):
     return create_app(Collection.open(path), **options).test_client()
 
 
-def picture(response):
+def decoded(response):
     return Image.open(io.BytesIO(response.data))
 
 
@@ -109,7 +109,7 @@ def test_thumbnails_are_converted_cached_and_survive_a_lost_file(folder, sky):
     build(folder, sky)
     first = client_of(sky).get("/api/items/1/thumbnail")
     assert first.mimetype == "image/jpeg"
-    assert difference(picture(first), scene()) < 8
+    assert difference(decoded(first), scene()) < 8
     assert (
         client_of(sky).get("/api/items/1/thumbnail", headers={"If-None-Match": first.headers["ETag"]}).status_code
         == 304
@@ -128,6 +128,35 @@ def test_a_running_server_sees_an_update(folder, sky):
     build(folder, sky)
     assert client.get("/api/collection").json["images"] == 2
     assert client.get("/api/search?q=boats").json["hits"][0]["path"] == "b.jpg"
+
+
+def test_health_fails_when_the_collection_is_gone_or_damaged(folder, sky):
+    save(folder / "a.jpg")
+    build(folder, sky)
+    client = client_of(sky)
+    assert client.get("/api/health").status_code == 200
+    with next(sky.glob("data/images-*.h5")).open("rb+") as file:
+        file.seek(-64, 2)
+        file.write(b"\xff" * 64)
+    assert [client.get(f"/api/{route}").status_code for route in ("search?q=road", "health")] == [503, 503]
+    shutil.rmtree(sky)
+    assert "does not exist" in client.get("/api/health").json["error"]["message"]
+
+
+@pytest.mark.parametrize("depth", [500, 100_000])
+def test_deeply_nested_json_is_a_bad_request(client, depth):
+    deep = "[" * depth + "]" * depth
+    assert client.post("/api/batch", data=f'{{"queries": {deep}}}', content_type="application/json").status_code == 400
+    within = f'{{"type": "Polygon", "coordinates": {deep}}}'
+    assert client.post("/api/search", data={"q": "road", "within": within}).json["error"]["field"] == "within"
+
+
+def test_within_never_names_a_file_on_the_server(client, tmp_path):
+    (path := tmp_path / "a.geojson").write_text('{"type": "Point", "coordinates": [1, 2]}')
+    assert client.get("/api/search", query_string={"within": path.read_text()}).status_code == 200
+    assert client.post("/api/search", data={"within": path.read_text()}).status_code == 200
+    for within in (str(path), f'"{path}"'):
+        assert client.get("/api/search", query_string={"within": within}).json["error"]["field"] == "within"
 
 
 def test_the_heat_map_is_warm_where_the_query_is(folder, sky):
@@ -149,8 +178,8 @@ def test_a_map_tile_shows_the_imagery_in_its_place(folder, sky):
         transform=from_origin(0, 0, *[side / 256] * 2),
     )
     build(folder, sky)
-    assert difference(picture(client_of(sky).get(f"/api/map/18/{2**17}/{2**17}")), scene(size=256)) < 4
-    assert not np.any(picture(client_of(sky).get(f"/api/map/18/{2**17 + 1}/{2**17}")))
+    assert difference(decoded(client_of(sky).get(f"/api/map/18/{2**17}/{2**17}")), scene(size=256)) < 4
+    assert not np.any(decoded(client_of(sky).get(f"/api/map/18/{2**17 + 1}/{2**17}")))
 
 
 @pytest.fixture(scope="module")

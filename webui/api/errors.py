@@ -7,8 +7,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from retrieval import limits
 from retrieval.errors import ImageError, QueryError, SkyseekError
-from retrieval.query import UnknownWords
-from retrieval.store.items import UnknownId
+from retrieval.query import UnknownId, UnknownWords
 from webui.api.schemas import Error
 
 

@@ -1,22 +1,28 @@
 """The API's parameters and answers. They validate requests and generate the OpenAPI document."""
 
-from datetime import date
+from dataclasses import fields
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import flask
 from flask_openapi3 import FileStorage  # type: ignore[attr-defined]
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from retrieval import Filter, Hit, Query, limits
-from retrieval.query import parse_box
-from retrieval.search.details import Details
+from retrieval.exports import FORMATS
+from retrieval.options import Option, options_of
+from retrieval.search.details import Details, Overview
 
-MOST_HITS = 10_000
-MOST_IN_A_BATCH = 1_000
+MAX_HITS = 10_000
+MAX_QUERIES_PER_BATCH = 1_000
+MAX_REPEATS: dict[type, int] = {int: 100, str: 20}
 
-_Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Id = Annotated[int, Field(ge=1, le=2**53)]
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
+_TYPES: dict[type, Any] = {str: Text, int: int, float: float, bool: bool}
+_DECLARED = options_of(Query).keys() | options_of(Filter).keys()
+_Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
 class Parameters(BaseModel):
@@ -29,51 +35,68 @@ class Parameters(BaseModel):
         return super().model_json_schema(*args, **kwargs)
 
 
-class Search(Parameters):
-    q: Text | None = Field(None, description="What to look for.")
-    target: Literal["images", "captions", "regions"] = Field("images", alias="in")
-    k: int = Field(10, ge=1, le=MOST_HITS)
-    offset: int = Field(0, ge=0, le=MOST_HITS)
-    like: Annotated[list[Id], Field(max_length=100, description="Ids of hits to move towards."), _Listed] = []
-    unlike: Annotated[list[Id], Field(max_length=100, description="Ids of hits to move away from."), _Listed] = []
-    not_texts: Annotated[list[Text], Field(max_length=20, description="Texts to move away from."), _Listed] = Field(
-        [], alias="not"
-    )
-    box: Text | None = Field(None, description="x0,y0,x1,y1: the part of the upload, or of the first `like`'s file.")
-    distinct: bool = Field(False, description="Give each wording of a caption once.")
+def _parameter(option: Option) -> tuple[Any, Any]:
+    """The type and the field of a declared option."""
+    kind: Any = Literal[option.choices] if option.choices else _TYPES[option.type]
+    details: dict[str, Any] = {"alias": option.name, "description": option.help}
+    if option.metavar and option.type is str:
+        details["description"] += f" ({option.metavar})"
+    if option.multiple:
+        listed = Annotated[list[kind], Field(max_length=MAX_REPEATS[option.type]), _Listed]
+        return listed, Field([], **details)
+    bounded = Annotated[kind, Field(ge=option.minimum, le=MAX_HITS if kind is int else option.maximum)]
+    return bounded | None if option.default is None else bounded, Field(option.default, **details)
+
+
+def parameters_of(cls: type, **replaced: Any) -> dict[str, Any]:
+    """For `create_model`. A request never names a file on the server, so an option that does must be `replaced`."""
+    return {name: _parameter(one) for name, one in options_of(cls).items() if one.type is not Path} | replaced
+
+
+def _as_object(value: Any) -> Any:
+    """Text is parsed here, since `Filter` would take it for a file's name."""
+    if isinstance(value, str) and not isinstance(value := flask.json.loads(value), dict):
+        raise ValueError("must be a GeoJSON object")
+    return value
+
+
+_WITHIN = (
+    Annotated[str | dict[str, Any] | None, AfterValidator(_as_object)],
+    Field(None, description="Only what touches these polygons: GeoJSON, as an object or as text."),
+)
+FilterParameters = create_model("FilterParameters", __base__=Parameters, **parameters_of(Filter, within=_WITHIN))
+QueryParameters = create_model("QueryParameters", __base__=FilterParameters, **parameters_of(Query))
+
+
+class Search(QueryParameters):  # type: ignore[misc, valid-type]
     strict: bool = Field(True, description="If false, a text with no known word gets a notice and no hits, not a 400.")
-    bbox: Text | None = Field(None, description="west,south,east,north in degrees.")
-    path: Text | None = Field(None, description="A pattern for a file's name, folder or path.")
-    split: Text | None = None
-    after: date | None = None
-    before: date | None = None
-    label: Text | None = None
-    min_confidence: float | None = Field(None, ge=0, le=1)
-    min_size: float | None = Field(None, ge=0)
-    max_size: float | None = Field(None, ge=0)
-    at_least: Text | None = Field(None, description="The fewest objects that an image must hold, as in truck:5,bus:1.")
 
     def as_query(self, image: bytes | None = None) -> Query:
-        filter = Filter(**{name: getattr(self, name) for name in Filter.__dataclass_fields__})
-        return Query(
-            *(self.q, image, self.like, parse_box(self.box), self.not_texts, self.unlike),
-            *(self.target, self.k, self.offset, self.distinct, filter),
-        )
+        return Query.of(image=image, **{name: getattr(self, name) for name in self.model_fields_set & _DECLARED})
 
 
 class Export(Search):
-    format: Literal["csv", "json", "geojson"] = "csv"
+    format: Literal[tuple(FORMATS)] = "csv"  # type: ignore[valid-type]
 
 
 class Upload(Parameters):
-    """Search parameters may come as form fields too."""
-
     model_config = ConfigDict(extra="allow")
     image: FileStorage
 
 
+class SearchForm(Parameters):
+    """Any search parameter may come as a form field."""
+
+    model_config = ConfigDict(extra="allow")
+    image: FileStorage = None  # type: ignore[assignment]  # flask-openapi3 does not see a file in a union.
+
+
+class AreaUpload(Parameters):
+    file: FileStorage
+
+
 class Batch(Parameters):
-    queries: list[Search] = Field(max_length=MOST_IN_A_BATCH)
+    queries: list[Search] = Field(max_length=MAX_QUERIES_PER_BATCH)
 
 
 class ItemPath(Parameters):
@@ -125,19 +148,17 @@ class Health(BaseModel):
     generation: str
 
 
-class Overview(BaseModel):
-    name: str
-    generation: str
-    files: int
-    images: int
-    captions: int
-    regions: int
-    classes: list[str]
-    splits: list[str]
-    dated: bool
-    bounds: list[float] | None
-    basemap: str | None
-    examples: list[Hit]
+ServedOverview = create_model(
+    "Overview",
+    name=(str, ...),
+    basemap=(str | None, ...),
+    **{one.name: (one.type, ...) for one in fields(Overview)},  # type: ignore[call-overload]
+)
+
+
+class Area(BaseModel):
+    geometry: dict[str, Any] = Field(description="GeoJSON, in degrees.")
+    bounds: list[float]
 
 
 class Problem(BaseModel):

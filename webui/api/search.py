@@ -6,30 +6,30 @@ from typing import Any, TypeVar
 from flask import Response, request
 
 from retrieval import Answer
+from retrieval.areas import read_area
 from retrieval.errors import QueryError
-from retrieval.exports import EXPORTS
+from retrieval.exports import FORMATS
 from webui.api.errors import api_routes
-from webui.api.schemas import Batch, BatchResults, Export, Search, TimedResults, Upload
-from webui.service import service
+from webui.api.schemas import Area, AreaUpload, Batch, BatchResults, Export, Search, SearchForm, TimedResults
+from webui.service import reading
 
-MOST_BATCH_HITS = 100_000
-MEDIA_TYPES = {"csv": "text/csv", "json": "application/json", "geojson": "application/geo+json"}
-EXPORTED: dict[Any, Any] = {200: {"content": {media: {} for media in MEDIA_TYPES.values()}}}
-Wanted = TypeVar("Wanted", bound=Search)
+MAX_HITS_PER_BATCH = 100_000
+EXPORTED: dict[Any, Any] = {200: {"content": {format.media_type: {} for format in FORMATS.values()}}}
+Parameters = TypeVar("Parameters", bound=Search)
 
 routes = api_routes("search")
 
 
 @routes.get("/search", responses={200: TimedResults})
 def search(query: Search) -> dict[str, Any]:
-    """Search by text, or by hits"""
+    """Search by text or by hits, or list what passes the filters"""
     return _timed(query, None)
 
 
 @routes.post("/search", responses={200: TimedResults})
-def search_by_image(query: Search, form: Upload) -> dict[str, Any]:
-    """Search by an uploaded image"""
-    return _timed(_with_fields(query), form.image.read())
+def search_by_form(query: Search, form: SearchForm) -> dict[str, Any]:
+    """Search by an uploaded image, or with parameters too long for an address"""
+    return _timed(_with_form_fields(query), _image_of(form))
 
 
 @routes.post("/batch", responses={200: BatchResults})
@@ -38,10 +38,11 @@ def batch(body: Batch) -> dict[str, Any]:
 
     A query with no known word gets no hits and a notice, and does not fail the others.
     """
-    if sum(search.offset + search.k for search in body.queries) > MOST_BATCH_HITS:
-        raise QueryError(f"A batch may ask for {MOST_BATCH_HITS:,} hits in all.", "k")
-    answers = service().collection.answer([search.as_query() for search in body.queries], strict=False)
-    return {"results": [_as_json(answer) for answer in answers]}
+    queries = [search.as_query() for search in body.queries]
+    if sum(query.offset + query.k for query in queries) > MAX_HITS_PER_BATCH:
+        raise QueryError(f"A batch may ask for {MAX_HITS_PER_BATCH:,} hits in all.", "k")
+    with reading() as reader:
+        return {"results": [answer.as_json() for answer in reader.answer(queries, strict=False)]}
 
 
 @routes.get("/export", responses=EXPORTED)
@@ -51,27 +52,43 @@ def export(query: Export) -> Response:
 
 
 @routes.post("/export", responses=EXPORTED)
-def export_by_image(query: Export, form: Upload) -> Response:
-    """Download the hits for an uploaded image"""
-    return _download(_with_fields(query), form.image.read())
+def export_by_form(query: Export, form: SearchForm) -> Response:
+    """Download the hits for an uploaded image, or with parameters too long for an address"""
+    return _download(_with_form_fields(query), _image_of(form))
 
 
-def _with_fields(search: Wanted) -> Wanted:
+@routes.post("/area", responses={200: Area})
+def area(form: AreaUpload) -> dict[str, Any]:
+    """An uploaded GeoJSON, GeoPackage or zipped Shapefile as one geometry in degrees, to pass as `within`"""
+    try:
+        geometry = read_area(form.file.read())
+    except ValueError as error:
+        raise QueryError(f"The file {error}.", "file") from error
+    return {"geometry": geometry.__geo_interface__, "bounds": geometry.bounds}
+
+
+def _image_of(form: SearchForm) -> bytes | None:
+    return None if form.image is None else bytes(form.image.read())
+
+
+def _with_form_fields(search: Parameters) -> Parameters:
     fields = {name: values if len(values) > 1 else values[0] for name, values in request.form.lists()}
-    return search.model_validate(search.model_dump(by_alias=True, exclude_unset=True) | fields)
+    merged: Parameters = search.model_validate(search.model_dump(by_alias=True, exclude_unset=True) | fields)
+    return merged
+
+
+def _answer(search: Search, image: bytes | None) -> Answer:
+    query = search.as_query(image)
+    with reading() as reader:
+        return reader.answer([query], search.strict)[0]
 
 
 def _timed(search: Search, image: bytes | None) -> dict[str, Any]:
     start = time.perf_counter()
-    [answer] = service().collection.answer([search.as_query(image)], search.strict)
-    return _as_json(answer) | {"milliseconds": round(1000 * (time.perf_counter() - start), 2)}
-
-
-def _as_json(answer: Answer) -> dict[str, Any]:
-    return vars(answer) | {"hits": [hit.as_json() for hit in answer.hits]}
+    return _answer(search, image).as_json() | {"milliseconds": round(1000 * (time.perf_counter() - start), 2)}
 
 
 def _download(export: Export, image: bytes | None) -> Response:
-    [answer] = service().collection.answer([export.as_query(image)], export.strict)
+    format = FORMATS[export.format]
     headers = {"Content-Disposition": f"attachment; filename=skyseek-hits.{export.format}"}
-    return Response(EXPORTS[export.format](answer.hits), mimetype=MEDIA_TYPES[export.format], headers=headers)
+    return Response(format.write(_answer(export, image).hits), mimetype=format.media_type, headers=headers)

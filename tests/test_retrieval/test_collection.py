@@ -162,8 +162,8 @@ def test_a_collection_finds_imagery_that_moved(tmp_path):
 def test_a_newer_format_is_refused(sample_sky, sky):
     shutil.copytree(sample_sky, sky)
     with closing(sqlite3.connect(sky / "skyseek.sqlite")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(SkyseekError, match=r"format 2.*Upgrade"):
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(SkyseekError, match=r"format 99.*Upgrade"):
         Collection.open(sky)
 
 

@@ -1,53 +1,47 @@
-"""Pictures for the browser. A request names an id or a map tile, never a file."""
+"""Images for the browser. A request names an id or a map tile, never a file."""
 
 import base64
 import hashlib
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from flask import Response, current_app, request
 from PIL import Image
 
-from retrieval import Hit
 from retrieval.errors import ImageError
 from retrieval.imagery.open import open_image
-from retrieval.imagery.reader import PixelBox
-from retrieval.search.details import view_of
-from retrieval.search.reader import Reader
-from retrieval.store.items import read_item
+from retrieval.search.details import surroundings
+from retrieval.store.items import read_file
 from webui.api.errors import api_routes
 from webui.api.schemas import ItemPath, Preview, TilePath, Upload, Version
 from webui.map_tiles import placed_files, render_tile
-from webui.service import service
+from webui.service import reading, service
 
 THUMBNAIL, FULL = 384, 1600
-PICTURE: dict[Any, Any] = {200: {"content": {"image/*": {}}}, 304: {}}
+IMAGE: dict[Any, Any] = {200: {"content": {"image/*": {}}}, 304: {}}
 
-routes = api_routes("pictures")
+routes = api_routes("images")
 
 
-@routes.get("/items/<id>/thumbnail", responses=PICTURE)
+@routes.get("/items/<id>/thumbnail", responses=IMAGE)
 def thumbnail(path: ItemPath, query: Version) -> Response:
     """An image, tile or object, small"""
-    with service().collection.reading() as reader:
-        item = read_item(reader.catalog, path.id)
-        return _item_picture(reader, item, item.box, THUMBNAIL, query)
+    return _item_image(path.id, THUMBNAIL, query, with_surroundings=False)
 
 
-@routes.get("/items/<id>/image", responses=PICTURE)
+@routes.get("/items/<id>/image", responses=IMAGE)
 def image(path: ItemPath, query: Version) -> Response:
     """An item in its surroundings: the `view` of its details"""
-    with service().collection.reading() as reader:
-        item = read_item(reader.catalog, path.id)
-        return _item_picture(reader, item, view_of(reader.catalog, item), FULL, query)
+    return _item_image(path.id, FULL, query, with_surroundings=True)
 
 
-@routes.get("/map/<z>/<x>/<y>", responses=PICTURE)
+@routes.get("/map/<z>/<x>/<y>", responses=IMAGE)
 def map_tile(path: TilePath, query: Version) -> Response:
     """The collection's own imagery as a web map tile"""
-    with service().collection.reading() as reader:
-        files = service().fact(reader, placed_files)
+    with reading() as reader:
+        files = reader.snapshot.cached("placed files", lambda: placed_files(reader))
         key = (reader.snapshot.generation, path.z, path.x, path.y)
         return _cached(key, lambda: render_tile(reader.snapshot, files, path.z, path.x, path.y), query)
 
@@ -55,23 +49,24 @@ def map_tile(path: TilePath, query: Version) -> Response:
 @routes.post("/preview", responses={200: Preview})
 def preview(form: Upload) -> dict[str, Any]:
     """An uploaded image as the search reads it"""
-    with service().collection.reading() as reader, open_image(form.image.read(), reader.snapshot.bands) as picture:
-        data = _encoded(picture.preview(None, FULL))
+    with reading() as reader, open_image(form.image.read(), reader.snapshot.bands) as source:
+        data = _encoded(source.preview(None, FULL))
         url = f"data:{_media_type(data)};base64,{base64.b64encode(data).decode()}"
-        return {"url": url, "width": picture.width, "height": picture.height}
+        return {"url": url, "width": source.width, "height": source.height}
 
 
-def _item_picture(reader: Reader, item: Hit, box: PixelBox | None, longest: int, version: Version) -> Response:
+def _item_image(id: int, longest: int, version: Version, with_surroundings: bool) -> Response:
     def render() -> Image.Image:
-        with reader.snapshot.picture_of(item) as picture:
-            return picture.preview(box, longest)
+        with reader.snapshot.open_image(item) as source:
+            return source.preview(box, longest)
 
-    stamp = reader.catalog.value("SELECT stamp FROM files WHERE path = ?", item.path)
-    try:
-        if item.path:
-            return _cached((item.path, stamp, item.time, box, longest, str(reader.snapshot.bands)), render, version)
-    except ImageError:
-        pass
+    with reading() as reader, suppress(ImageError):
+        item = reader.item(id)
+        if file := read_file(reader.catalog, item.path):
+            box = surroundings(item, file) if with_surroundings else item.box
+            return _cached(
+                (item.path, file.stamp, item.time, box, longest, str(reader.snapshot.bands)), render, version
+            )
     placeholder = current_app.send_static_file("missing.svg")
     placeholder.headers["Cache-Control"] = "no-store"
     return placeholder
@@ -82,7 +77,7 @@ def _cached(key: tuple[object, ...], render: Callable[[], Image.Image], version:
     if request.if_none_match.contains(tag):
         response = Response(status=304)
     else:
-        data = service().picture(tag, lambda: _encoded(render()))
+        data = service().cached_image(tag, lambda: _encoded(render()))
         response = Response(data, mimetype=_media_type(data))
     response.set_etag(tag)
     # Another collection on the same port has the same ids, so only a versioned address can be kept unasked.

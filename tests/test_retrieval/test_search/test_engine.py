@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from indexer.building.compression import compress
-from retrieval.files import checksum
+from retrieval import SkyseekError
 from retrieval.models.protocol import unit
-from retrieval.search import index_file, segments
-from retrieval.search.card import CardScan
-from retrieval.search.engine import VectorSet
-from retrieval.search.index_file import write_index
-from retrieval.search.segments import SegmentSearcher
+from retrieval.search import faiss_index, gpu
+from retrieval.search.engine import SegmentSearcher, VectorSet
+from retrieval.search.faiss_index import build_index, tuned_index, write_index
+from retrieval.search.gpu import GpuScan
 from retrieval.store.catalog import FaissFile, SegmentFile
 from retrieval.store.segment import Segment, write_segment
 
@@ -36,14 +34,14 @@ def data(tmp_path_factory):
     vectors = draw(ROWS).astype(np.float16)
     vectors[100:400] = vectors[100]  # Ties, more of them than a first tier holds.
     write_segment(folder / "a.h5", ROWS, 64, [Segment(IDS, vectors)])
-    compressed, recall = compress(vectors, draw(100, 2))
-    write_index(compressed.index, folder / "a.faiss")
-    record = FaissFile("a.faiss", checksum(folder / "a.faiss"), compressed.nprobe, compressed.shortlist, recall)
+    record = build_index(folder / "a.faiss", vectors, draw(100, 2))
     return folder, vectors.astype(float), np.vstack([draw(30, 2), unit(vectors[100:101])]), record
 
 
 def open_set(data, faiss=None, deleted=NONE, device="cpu"):
-    return VectorSet([SegmentSearcher(data[0], SegmentFile("a.h5", "images", ROWS, 0, 0, "", faiss), device)], deleted)
+    return VectorSet(
+        [SegmentSearcher(data[0], SegmentFile("a.h5", "images", ROWS, IDS[0], IDS[-1], "", faiss), device)], deleted
+    )
 
 
 def found(vectors, queries, count, allowed=None):
@@ -66,25 +64,25 @@ def test_the_exact_path_equals_brute_force(data, device, step, count):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("step", [1, 7])
-def test_the_cards_scan_equals_brute_force_through_ties(data, device, step):
+def test_the_gpu_scan_equals_brute_force_through_ties(data, device, step):
     mask = None if step == 1 else np.arange(ROWS) % step == 0
-    rows, _ = CardScan(data[1].astype(np.float16), device).best(data[2], 20, mask)
+    rows, _ = GpuScan(data[1].astype(np.float16), device).best(data[2], 20, mask)
     assert IDS[rows].tolist() == [brute_force(data, query, 20, IDS[::step]) for query in data[2]]
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shortlist", [96, 4096])
 def test_single_queries_on_a_large_set_go_to_a_faiss_gpu_index(data, monkeypatch, shortlist):
-    monkeypatch.setattr(segments, "LISTS_ON_A_CARD_FROM", ROWS)
+    monkeypatch.setattr(gpu, "INDEX_FROM_ROWS", ROWS)
     vectors = open_set(data, replace(data[3], shortlist=shortlist), device="cuda")
     right = [np.isin(found(vectors, query[None], 10), brute_force(data, query, 10)) for query in data[2][:-1]]
     assert np.mean(right) >= 0.99
-    assert "GpuIndexIVF" in type(vectors.segments[0].indexes["card lists"].index).__name__
+    assert "GpuIndexIVF" in type(vectors.segments[0].gpu.index.index).__name__
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("when", ["loading", "searching"])
-def test_a_full_card_hands_the_search_to_the_cpu(data, when, caplog):
+def test_a_full_gpu_hands_the_search_to_the_cpu(data, when, caplog):
     vectors, queries = open_set(data, device="cuda"), np.tile(data[2], (20, 1))
     if when == "searching":
         found(vectors, queries[:1], 10)
@@ -98,10 +96,11 @@ def test_a_full_card_hands_the_search_to_the_cpu(data, when, caplog):
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["all", "half"])
-def test_the_compressed_path_keeps_its_recall_and_its_filter(data, step):
+def test_the_index_keeps_its_recall_and_its_filter(data, step):
     vectors, allowed = open_set(data, data[3]), IDS[::step]
+    [segment] = vectors.segments
+    assert all(len(rows) < ROWS / 10 for rows in segment.index().candidates(data[2][:-1], 48, segment.allow(allowed)))
     hits = found(vectors, data[2][:-1], 10, allowed)
-    assert list(vectors.segments[0].indexes) == ["compressed"]
     assert np.isin(hits, allowed).all()
     right = [np.isin(own, brute_force(data, query, 10, allowed)) for own, query in zip(hits, data[2], strict=False)]
     assert np.mean(right) >= 0.95
@@ -117,7 +116,7 @@ def test_a_filter_that_rules_out_the_nearest_rows_still_fills_the_page(data):
 
 def test_a_filter_that_keeps_most_rows_but_few_near_the_query_keeps_its_recall(data):
     vectors, right = open_set(data, replace(data[3], nprobe=4)), []
-    index = vectors.segments[0]._compressed()
+    index = vectors.segments[0].index()
     lists = index.lists.quantizer.assign(data[1].astype(np.float32) @ index.projection.T, 1)[:, 0]
     for query in data[2][:-1]:
         nearest = index.lists.quantizer.assign(query[None] @ index.projection.T, 8)
@@ -129,9 +128,9 @@ def test_a_filter_that_keeps_most_rows_but_few_near_the_query_keeps_its_recall(d
 
 
 @pytest.mark.parametrize("step", [1, 2, 5])
-def test_a_query_gets_the_same_short_list_alone_and_in_a_batch(data, step):
+def test_a_query_gets_the_same_shortlist_alone_and_in_a_batch(data, step):
     [segment] = open_set(data, data[3]).segments
-    index, allowed, queries = segment._compressed(), segment.allow(IDS[::step]), unit(data[1][1000:1100])
+    index, allowed, queries = segment.index(), segment.allow(IDS[::step]), unit(data[1][1000:1100])
     together = index.candidates(queries, 48, allowed)
     alone = [index.candidates(query[None], 48, allowed)[0] for query in queries]
     # A batch's products round otherwise, which can move a row across the end of a list.
@@ -153,52 +152,71 @@ def test_a_damaged_faiss_file_is_named_and_the_search_is_exact(data, caplog):
 
 
 @pytest.fixture
-def tabled(data, monkeypatch):
+def large_index(data, monkeypatch):
     """The same index, written as a large one is."""
-    monkeypatch.setattr(index_file, "LARGEST_READ_WHOLE", 0)
+    monkeypatch.setattr(faiss_index, "MAX_BYTES_READ_WHOLE", 0)
     write_index(faiss.deserialize_index(np.fromfile(data[0] / "a.faiss", np.uint8)), data[0] / "b.faiss")
     return replace(data[3], name="b.faiss", nprobe=2)
 
 
-def test_a_large_index_is_read_a_list_at_a_time_and_answers_alike(data, tabled):
-    whole, sparing = open_set(data, replace(data[3], nprobe=2)), open_set(data, tabled)
-    assert found(sparing, data[2][:1], 10) == found(whole, data[2][:1], 10)
-    unread = sparing.segments[0].indexes["compressed"]._file.unread
+def test_a_large_index_is_read_a_list_at_a_time_and_answers_alike(data, large_index):
+    whole, lazy = open_set(data, replace(data[3], nprobe=2)), open_set(data, large_index)
+    assert found(lazy, data[2][:1], 10) == found(whole, data[2][:1], 10)
+    unread = lazy.segments[0].index()._file.unread
     assert len(unread) == 128 - 2
-    assert all(found(sparing, query[None], 60) == found(whole, query[None], 60) for query in data[2])
+    assert all(found(lazy, query[None], 60) == found(whole, query[None], 60) for query in data[2])
     assert not unread
     assert faiss.deserialize_index(np.fromfile(data[0] / "b.faiss", np.uint8)).ntotal == ROWS
 
 
-def test_a_broad_filter_reads_few_of_the_lists(data, tabled):
-    vectors = open_set(data, tabled)
+def test_a_broad_filter_reads_few_of_the_lists(data, large_index):
+    vectors = open_set(data, large_index)
     found(vectors, data[2][:1], 10, IDS[::2])
-    assert 128 - 8 <= len(vectors.segments[0].indexes["compressed"]._file.unread) < 128 - 2
+    assert 128 - 8 <= len(vectors.segments[0].index()._file.unread) < 128 - 2
 
 
-@pytest.mark.parametrize("place", [0.4, 0.999, 1 - 1e-9], ids=["a list", "the table", "the mark"])
-def test_damage_in_a_large_index_is_named_and_the_search_is_exact(data, tabled, caplog, place):
+@pytest.mark.parametrize("place", [0.4, 0.999, 1 - 1e-9], ids=["a list", "the table", "the marker"])
+def test_damage_in_a_large_index_is_named_and_the_search_is_exact(data, large_index, caplog, place):
     content = np.memmap(data[0] / "b.faiss")
     content[int(place * len(content))] ^= 1
-    assert found(open_set(data, replace(tabled, nprobe=128)), data[2][:1], 10) == [brute_force(data, data[2][0], 10)]
+    assert found(open_set(data, replace(large_index, nprobe=128)), data[2][:1], 10) == [
+        brute_force(data, data[2][0], 10)
+    ]
     assert "b.faiss is missing or damaged" in caplog.text
 
 
-def test_an_index_with_a_code_for_two_directions_keeps_its_recall(data, monkeypatch):
-    """Large models get one, and so did every collection before release 0.4."""
-    monkeypatch.setattr("indexer.building.compression.MOST_CODES", 0)
-    compressed, recall = compress(data[1].astype(np.float16), data[2])
-    write_index(compressed.index, path := data[0] / "c.faiss")
-    vectors = open_set(data, FaissFile(path.name, checksum(path), compressed.nprobe, compressed.shortlist, recall))
+def test_an_index_with_a_code_for_two_dimensions_keeps_its_recall(data, monkeypatch):
+    """Models with many dimensions get one."""
+    monkeypatch.setattr(faiss_index, "MAX_CODES", 0)
+    vectors = open_set(data, build_index(data[0] / "c.faiss", data[1].astype(np.float16), data[2]))
     right = [np.isin(found(vectors, query[None], 10), brute_force(data, query, 10)) for query in data[2][:-1]]
-    assert compressed.lists.code_size == compressed.lists.d // 4
+    lists = vectors.segments[0].index().lists
+    assert lists.code_size == lists.d // 4
     assert np.mean(right) >= 0.95
 
 
 def test_shards_whose_lists_end_on_whole_blocks_merge_with_every_row_once(data):
     vectors = np.tile(data[1][:8], (6144, 1)).astype(np.float16)  # Three shards, with 2,048 copies of a row in each.
-    compressed, recall = compress(vectors, data[2])
+    compressed, recall = tuned_index(vectors, data[2])
     lists = compressed.lists.invlists
     rows = [faiss.rev_swig_ptr(lists.get_ids(n), lists.list_size(n)) for n in range(lists.nlist) if lists.list_size(n)]
     assert np.sort(np.concatenate(rows)).tolist() == list(range(len(vectors)))
     assert recall >= 0.985
+
+
+def test_every_score_equals_the_product_with_the_query(data):
+    vectors = open_set(data)
+    assert vectors.scores(data[2][0], vectors.allow(IDS[::3])) == pytest.approx(data[1][::3] @ data[2][0], abs=1e-5)
+    assert vectors.vectors(IDS[[9, 2]]).tolist() == data[1][[9, 2]].tolist()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 60_000])
+def test_damaged_vectors_are_reported_and_never_scored(tmp_path, value):
+    stored = np.eye(8, dtype=np.float16)
+    stored[5] = value
+    write_segment(tmp_path / "a.h5", 8, 8, [Segment(np.arange(8), stored)])
+    vectors = VectorSet([SegmentSearcher(tmp_path, SegmentFile("a.h5", "images", 8, 0, 7, "", None), "cpu")], NONE)
+    with pytest.raises(SkyseekError, match=r"a\.h5 is damaged"):
+        found(vectors, unit(np.ones((1, 8))), 3)
+    with pytest.raises(SkyseekError, match=r"a\.h5 is damaged"):
+        vectors.vectors([5])

@@ -1,0 +1,116 @@
+"""Finding the items that pass a filter's conditions."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from retrieval.filters import Compare, Condition, Contains, Touches
+from retrieval.store.catalog import Catalog
+from retrieval.store.items import read_corners, read_hits
+
+
+class Field(NamedTuple):
+    sql: str
+    of_file: bool = False
+    description: str | None = None
+    """Given if some items lack the field. A filter on it then reports how many it left out."""
+
+
+FIELDS = {
+    "path": Field("path", of_file=True),
+    "split": Field("split", of_file=True, description="split"),
+    "date": Field("substr(acquired, 1, 10)", of_file=True, description="acquisition date"),
+    "label": Field("label"),
+    "confidence": Field("confidence"),
+    "size": Field("max(x1 - x0, y1 - y0)"),
+    "west": Field("west", description="place on the map"),
+    "south": Field("south"),
+    "east": Field("east + 360 * (east < west)"),  # It runs past 180 across the antimeridian.
+    "north": Field("north"),
+}
+
+# A region belongs to the image or tile that holds its centre, at a time when it was in view.
+REGION_IN_IMAGE = """
+    region.target = 'regions' AND region.file = items.file
+    AND region.y0 + region.y1 BETWEEN 2 * coalesce(items.y0, 0) AND 2 * coalesce(items.y1, 1e9)
+    AND region.x0 + region.x1 BETWEEN 2 * coalesce(items.x0, 0) AND 2 * coalesce(items.x1, 1e9)
+    AND (items.time IS NULL OR items.time BETWEEN region.since AND region.until)
+"""
+_OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_REGION_COUNT = f"(SELECT count(*) FROM items AS region WHERE {REGION_IN_IMAGE} AND region.label {_AMONG})"
+
+
+def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> np.ndarray:
+    """The ids that pass every condition, ascending."""
+    clauses = [("target = ?", [target]), *map(_clause, conditions)]
+    where, values = " AND ".join(sql for sql, _ in clauses), [value for _, some in clauses for value in some]
+    if not (areas := [condition.area for condition in conditions if isinstance(condition, Touches)]):
+        return catalog.ids(f"SELECT id FROM items WHERE {where}", *values)
+    from retrieval.areas import WIDE_DEGREES, outline, touching
+
+    ids, outlines = read_corners(catalog, where, values)
+    wide = np.flatnonzero(np.abs(outlines[:, 2:, 0] - outlines[:, :2, 0]).max(1, initial=0) > WIDE_DEGREES)
+    for row, hit in zip(wide, read_hits(catalog, [(id, 0.0) for id in ids[wide].tolist()]), strict=True):
+        outlines[row] = outline(hit.bounds or (), hit.corners or ())
+    return np.asarray(ids[np.all([touching(area, outlines) for area in areas], axis=0)])
+
+
+def count_lacking(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> dict[str, int]:
+    """For each field that the conditions need, by its description, how many items do not have it."""
+    names = ["west" if isinstance(one, Touches) else one.field for one in conditions if not isinstance(one, Contains)]
+    counts = {}
+    for field in dict.fromkeys(FIELDS[name] for name in names):
+        if field.description:
+            lacks = f"{field.sql} IS NULL"
+            where = f"(file IS NULL OR {_OF_FILE.format(lacks)})" if field.of_file else lacks
+            counts[field.description] = catalog.value(
+                f"SELECT count(*) FROM items WHERE target = ? AND {where}", target
+            )
+    return {description: count for description, count in counts.items() if count}
+
+
+def confidences(catalog: Catalog, ids: np.ndarray) -> np.ndarray:
+    return _numbers(catalog, ids, "coalesce(confidence, 1)")
+
+
+def region_counts(catalog: Catalog, ids: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """For each image, how many of its regions have one of these labels."""
+    return _numbers(catalog, ids, _REGION_COUNT, json.dumps(labels))
+
+
+def read_fields(catalog: Catalog, target: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Each item's id, followed by these of its `FIELDS`, in order of id."""
+    columns = ", ".join(FIELDS[name].sql for name in names)
+    sql = f"SELECT items.id, {columns} FROM items LEFT JOIN files ON files.id = file WHERE target = ? ORDER BY 1"
+    return map(tuple, catalog.db.execute(sql, (target,)))
+
+
+def _numbers(catalog: Catalog, ids: np.ndarray, sql: str, *values: object) -> np.ndarray:
+    rows = "json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value"
+    text = catalog.value(f"SELECT group_concat({sql}) FROM {rows}", *values, json.dumps(ids.tolist()))
+    return np.fromstring(text or "", float, sep=",")
+
+
+def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
+    match condition:
+        case Contains(labels, fewest):
+            return f"{_REGION_COUNT} >= ?", [json.dumps(labels), fewest]
+        case Touches(area):
+            # Only the area's bounds are tested here. An item across the antimeridian also lies a turn to the west.
+            west, south, east, north = area.bounds
+            end = FIELDS["east"].sql
+            spans = f"(west <= ? AND {end} >= ? OR {end} >= ?)"
+            return f"south <= ? AND north >= ? AND {spans}", [north, south, east, west, west + 360]
+        case Compare(name, operator, value):
+            field = FIELDS[name]
+            if operator == "matches":
+                lowered = "lower" if value.isascii() else "casefold"  # SQLite's own is faster, but knows only ASCII.
+                sql, value = f"('/' || {lowered}({field.sql}) || '/') GLOB ?", f"*/{value}/*"
+            elif operator == "in":
+                sql, value = f"{field.sql} {_AMONG}", json.dumps(value)
+            else:
+                sql = f"{field.sql} {operator} ?"
+            return _OF_FILE.format(sql) if field.of_file else sql, [value]
