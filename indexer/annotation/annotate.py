@@ -1,16 +1,40 @@
-"""`annotate`: label a folder's objects for other tools."""
+"""`annotate`: label the objects in a folder's images and videos, for other tools."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 
-from indexer.annotation.formats import WRITERS, Labelled, Thing
+from indexer.annotation.formats import LabelledImage, LabelledObject
+from indexer.annotation.output import Output
 from indexer.datasets.classes import describe, read_classes
-from indexer.datasets.walk import walk
+from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError, ImageError
-from retrieval.files import replacing
 from retrieval.imagery.open import open_image
-from retrieval.imagery.video import is_video
+from retrieval.imagery.reader import ImageReader
+from retrieval.imagery.video import frames, is_video
 from retrieval.models.registry import find_model, load_region_model
 from retrieval.terminal import log, progress
+
+STANDARD_SPLITS = ("train", "val", "test")
+
+
+class Labeller:
+    """Finds objects, and names each by the nearest class description."""
+
+    def __init__(self, model: str | Path | None, classes: str | Path | None, min_confidence: float, device: str):
+        self._model, self._min_confidence = load_region_model(find_model(model, "region"), device), min_confidence
+        known = self._model.classes
+        wanted = describe(read_classes(classes), known) if classes else known
+        self.classes = list(wanted)
+        # The model's other classes compete too, or asking for buses alone would make a bus of every car.
+        others = [text for name, text in known.items() if name not in wanted]
+        self._descriptions = self._model.embed_texts([*wanted.values(), *others])
+
+    def label(self, image: ImageReader) -> list[LabelledObject]:
+        boxes, confidences, vectors = self._model.find(image, self._min_confidence)
+        nearest = (vectors @ self._descriptions.T).argmax(1)
+        found = map(LabelledObject, nearest.tolist(), boxes.clip(0, image.box[2:] * 2).tolist(), confidences.tolist())
+        return [one for one in found if one.class_index < len(self.classes)]
 
 
 def annotate(
@@ -21,37 +45,45 @@ def annotate(
     classes: str | Path | None = None,
     model: str | Path | None = None,
     min_confidence: float = 0.5,
+    every: float = 1.0,
+    captions: str | Path | None = None,
     force: bool = False,
     device: str = "auto",
-) -> list[Labelled]:
-    """Write label files into the folder `output`, or for COCO into the file if `output` ends in .json."""
-    root, output = Path(folder), Path(output)
-    single = format == "coco" and output.suffix.lower() == ".json"
-    if not force and output.exists() and (output.is_file() or any(output.iterdir())):
-        raise DatasetError(f"{output} already exists. Choose another name, or pass --force to write over its labels.")
-    if not (paths := [path for path in walk(root).images if not is_video(path)]):
-        raise DatasetError(f"{root} holds no images.")
-    detector = load_region_model(find_model(model, "region"), device)
-    wanted = describe(read_classes(classes), detector.classes) if classes else detector.classes
-    # The model's other classes compete too, or asking for buses alone would make a bus of every car.
-    rivals = [text for name, text in detector.classes.items() if name not in wanted]
-    descriptions, images = detector.embed_texts([*wanted.values(), *rivals]), []
+) -> list[LabelledImage]:
+    """Write a dataset of images and labels into the folder `output`, or COCO labels alone if it ends in .json.
+
+    A video gives a frame `every` so many seconds. `captions` names the file that gives the images' splits.
+    """
+    if not (math.isfinite(every) and every >= 0.001):
+        raise DatasetError(f"--every takes a number of seconds, 0.001 or more; not {every}.")
+    dataset = Dataset.read(Path(folder), captions)
+    destination = Output(dataset.root, Path(output), format, force)
+    paths = [path for path in dataset.paths() if not destination.holds(path)]
+    for path, reason in dataset.listing.unreadable.items():
+        log.warning("Skipped %s: %s.", path, reason)
+    labeller, images = Labeller(model, classes, min_confidence, device), []
     with progress("Finding objects", len(paths)) as advance:
         for path in paths:
+            # Any other split is held out, as it is from `train`.
+            split = name if (name := dataset.split_of(path)) in (None, *STANDARD_SPLITS) else "test"
             try:
-                with open_image(root / path) as picture:
-                    boxes, confidences, vectors = detector.find(picture, min_confidence)
+                for time, reader in _images_in(dataset.root / path, every):
+                    image = LabelledImage(path, path, reader.width, reader.height, labeller.label(reader), split, time)
+                    images += destination.add(image, reader)
             except ImageError as error:
                 log.warning("Skipped %s", error)
-            else:
-                things = map(Thing, (vectors @ descriptions.T).argmax(1).tolist(), boxes.tolist(), confidences.tolist())
-                images.append(
-                    Labelled(path, picture.width, picture.height, [one for one in things if one.kind < len(wanted)])
-                )
             advance(1)
-    for name, text in list(WRITERS[format](images, list(wanted))):
-        file = output if single else output / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as scratch:
-            scratch.write_text(text, "utf-8")
+    if not images:
+        raise DatasetError(f"No image in {dataset.root} could be read, so nothing was written.")
+    if destination.single_file and any(image.time is not None for image in images):
+        log.warning("Frames are named by their video and time. To save them as images too, give -o a folder.")
+    destination.write_labels(images, labeller.classes)
     return images
+
+
+def _images_in(path: Path, every: float) -> Iterator[tuple[float | None, ImageReader]]:
+    if is_video(path.name):
+        yield from frames(path, every)
+    else:
+        with open_image(path) as image:
+            yield None, image

@@ -127,7 +127,8 @@ class Splits:
         self._lists = self._named_lists()
         self._given: dict[str, str] = {}
         for split, target in self._yaml_targets():
-            (self._given if target in folders else self._lists)[target] = split
+            known = self._given if target in folders else self._lists
+            known[target] = most_held_out([known.get(target), split]) or split
         self._named: dict[str, str | None] = {}
         for path, named in (*annotated, *self._listed()):
             self._named[path] = most_held_out([self._named.get(path), named])

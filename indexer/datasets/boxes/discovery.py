@@ -91,16 +91,17 @@ def _attach(
         of_many = boxes.source.lower().endswith((".json", ".mat"))
         boxes.split = (folders.split_of_annotations if of_many else folders.split_of)(boxes.source)
         match = finder.find(boxes.image, posixpath.dirname(boxes.source), boxes.split)
-        if not match or match.closeness < closeness.get(match.path, ()):
-            missing.append(boxes)
-        elif match.closeness == closeness.get(match.path):
+        first = images.get(match.path) if match else None
+        same = first and first.source != boxes.source and (first.labels, first.corners) == (boxes.labels, boxes.corners)
+        if match and first and (same or match.closeness == closeness[match.path]):
             # `all.json` beside `train.json` and `test.json`: the first gives the boxes, and the others the split.
-            first = images[match.path]
             first.split = most_held_out([first.split, boxes.split])
-            if (first.labels, first.corners) != (boxes.labels, boxes.corners):
+            if not same:
                 rivals.setdefault(boxes.source, Fault(boxes.source, f"{first.source} has other boxes for {match.path}"))
+        elif not match or match.closeness < closeness.get(match.path, ()):
+            missing.append(boxes)
         elif match.path not in taken:
-            missing += [images[match.path]] if match.path in images else []
+            missing += [first] if first else []
             images[match.path], closeness[match.path] = boxes, match.closeness
     return BoxSet([layout], images, missing, [*(fault for fault in read if isinstance(fault, Fault)), *rivals.values()])
 
