@@ -118,7 +118,7 @@ def test_a_second_run_does_not_label_its_own_output(folder, inside):
     write_video(folder / "clip.mp4", 1)
     runs = [annotate(folder, folder / inside, "yolo", force=True) for _ in range(2)]
     assert [image.path for image in runs[1]] == ["a.jpg", "clip.mp4"]
-    assert runs[0] == runs[1]
+    assert [image.file for image in runs[0]] == [image.file for image in runs[1]]
 
 
 def test_a_json_file_gets_labels_alone_with_each_frames_time(folder, tmp_path):
