@@ -1,4 +1,4 @@
-"""What lower precision costs in mR: the CPU's 8 bits, and a card's 16, beside float32.
+"""What lower precision costs in mR: the CPU's 8 bits, and a GPU's 16, beside float32.
 
 python -m benchmarks.precision CAPTIONED_FOLDER...
 """
@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 
 from benchmarks.measure import row
-from indexer.building.workers import Workers
 from indexer.evaluation.evaluate import Benchmark
 from indexer.evaluation.recall import Recall
 from indexer.training.embeddings import read_views
@@ -20,12 +19,12 @@ from retrieval.models.scene.torch_runner import load_network
 
 source = find_model(None, "scene")
 model, encoder = load_scene_model(source, "cpu"), load_network(source.archive()).image.requires_grad_(False)
-devices = {"8-bit, CPU": "cpu"} | ({"16-bit, card": "cuda"} if has_cuda() else {})
+devices = {"8-bit, CPU": "cpu"} | ({"16-bit, GPU": "cuda"} if has_cuda() else {})
 row("test mR", "float32", *devices)
 for folder in map(Path, sys.argv[1:]):
     benchmark = Benchmark.read(folder, "test")
     examples = benchmark.examples
     pixels, texts = torch.from_numpy(read_views(model, examples.paths)), model.embed_texts(examples.texts)
     vectors = [unit(torch.cat([encoder(batch).mean((2, 3)) for batch in pixels.split(32)]).numpy())]
-    vectors += [benchmark.embed_images(Workers(source, load_scene_model, device)) for device in devices.values()]
+    vectors += [benchmark.embed_images(load_scene_model(source, device)) for device in devices.values()]
     row(folder.name, *(float(Recall.of_vectors(images, texts, examples.owners).mean()) for images in vectors))

@@ -17,10 +17,8 @@ import torch
 
 from benchmarks.measure import row
 from indexer import build
-from indexer.building.tuning import scene_queries
-from indexer.building.upkeep import tidy
-from indexer.building.workers import Workers
-from indexer.building.writer import writing
+from indexer.building.executors import Models
+from indexer.building.search_index import update_search_index
 from indexer.datasets.dataset import Dataset
 from indexer.parallel import ordered_map
 from indexer.training.pixels import load_pixels
@@ -30,6 +28,7 @@ from retrieval.models.graphs import Graph
 from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.scene.torch_runner import load_network
 from retrieval.store.segment import Segment
+from retrieval.store.writer import writing
 
 REAL, BLOCK, TILES_A_FILE, QUERIES = 1_000_000, 100_000, 1000, 1024
 SIDE, WINDOW, WINDOWS = 256, 5, 16
@@ -71,7 +70,7 @@ def write_collection(path, real, rows):
             writer.db.execute(f"DELETE FROM {table} WHERE target = 'images'")
         writer.db.execute("DELETE FROM files")
         files = [(file, f"{file % 100}/{file}.tif") for file in range(rows // TILES_A_FILE)]
-        writer.db.executemany("INSERT INTO files (id, path, stamp) VALUES (?, ?, '')", files)
+        writer.db.executemany("INSERT INTO files (id, path, state) VALUES (?, ?, 'stale')", files)
         writer.db.execute(
             """WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers LIMIT :rows)
             INSERT INTO items (id, target, file, x0, y0, x1, y1)
@@ -80,8 +79,8 @@ def write_collection(path, real, rows):
         )
         writer.next_id += rows
         writer.add_segment("images", rows, real.shape[1], blocks(real, first, rows))
-        start, scenes = time.perf_counter(), Workers(SOURCE, load_scene_model)
-        tidy(writer, "images", lambda: scene_queries(writer.catalog, scenes, "images"))
+        start = time.perf_counter()
+        update_search_index(writer, "images", Models({"scene": SOURCE}))
         row(f"{rows:,} vectors: seconds to build and tune the index", time.perf_counter() - start)
 
 

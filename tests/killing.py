@@ -6,10 +6,11 @@ import time
 from contextlib import closing
 
 from indexer import build
-from indexer.building import survey, writer
+from indexer.building import sources
 from indexer.sample import write_mosaic, write_sample
 from retrieval import Collection
 from retrieval.errors import CollectionError
+from retrieval.store import writer
 from retrieval.store.catalog import Catalog
 from retrieval.store.health import problems
 from retrieval.terminal import log
@@ -22,7 +23,7 @@ PROCESSES.set_forkserver_preload([__name__, "indexer.building.build", "retrieval
 def eager_build(folder, collection, started):
     """Commits after every image and every few tiles, so that a kill is likely to land inside a commit."""
     writer.SECONDS_BETWEEN_COMMITS = 0
-    survey.TILES_A_PART = 4
+    sources.TILES_PER_CHUNK = 4
     log.setLevel("ERROR")
     started.set()
     build(folder, collection, prune=True)

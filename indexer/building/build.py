@@ -1,28 +1,40 @@
-"""`build`: make a collection from a folder, or bring one up to date."""
+"""`build`: make a collection from a folder, or bring one up to date.
+
+Images, captions and regions each go through three stages. Planning compares the folder with the catalog, encoding
+turns files into vectors, and committing writes them. Each stage returns its result to the next.
+"""
 
 import os
+import shutil
+import threading
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from indexer.building.captions import sync_captions
-from indexer.building.changes import reconcile
-from indexer.building.images import add_images
-from indexer.building.models import settle_model
+from indexer.building.captions import encode_captions, plan_captions
+from indexer.building.commit import Committer
+from indexer.building.encode import encode_chunks, gpu_jpeg_encoder
+from indexer.building.executors import Executor, Models, RayExecutor
+from indexer.building.models import choose_model
 from indexer.building.options import BuildOptions
-from indexer.building.regions import sync_regions
-from indexer.building.repair import forget_damage
-from indexer.building.tuning import region_queries, scene_queries
-from indexer.building.upkeep import tidy
-from indexer.building.workers import Workers
-from indexer.building.writer import writing
+from indexer.building.plan import Plan, make_plan
+from indexer.building.regions import Labeller, Regions, find_regions, plan_regions
+from indexer.building.search_index import update_search_index
+from indexer.building.video import VideoJob, encode_videos
 from indexer.datasets.dataset import Dataset
-from retrieval.errors import DatasetError
+from retrieval.errors import DatasetError, ImageError, SkyseekError
 from retrieval.location import is_remote, locate
-from retrieval.models.registry import load_region_model, load_scene_model
+from retrieval.models.registry import Kind, ModelSource
+from retrieval.store.files import has_files, read_skipped
 from retrieval.store.health import summary
+from retrieval.store.layout import TARGETS
+from retrieval.store.maintenance import drop_damaged_files
+from retrieval.store.writer import Writer, writing
+from retrieval.terminal import counted, log, progress
+
+CATALOG_BYTES_PER_ITEM = 250
 
 
 def build(
@@ -35,6 +47,7 @@ def build(
     tile: str | int | Sequence[str | int] | None = None,
     bands: str | Sequence[int] | None = None,
     every: float | None = None,
+    track_every: float | None = None,
     regions: bool = False,
     region_model: str | Path | None = None,
     own_boxes: bool | None = None,
@@ -49,43 +62,127 @@ def build(
     """
     root = locate(folder).absolute() if ray else locate(folder)
     with writing(Path(collection)) as writer:
-        catalog = writer.catalog
-        options = BuildOptions(**catalog.meta("options", {})).updated(
+        options = BuildOptions(**writer.catalog.meta("options", {})).updated(
             root,
-            fixed=bool(catalog.value("SELECT 1 FROM files")),
+            fixed=has_files(writer.catalog),
             split=split,
             captions=captions,
             tile=tile,
             bands=bands,
             every=every,
-            regions=regions or region_model or own_boxes or classes or None,
+            track_every=track_every,
+            regions=regions or region_model or own_boxes or classes or track_every or None,
             own_boxes=own_boxes,
             classes=classes,
         )
         dataset = Dataset.read(root, options.captions)
-        scenes = Workers(settle_model(writer, "scene", model), load_scene_model, device, ray)
-        objects = None
+        sources: dict[Kind, ModelSource] = {"scene": choose_model(writer, "scene", model)}
         if options.regions:
-            objects = Workers(settle_model(writer, "region", region_model), load_region_model, device, ray)
+            sources["region"] = choose_model(writer, "region", region_model)
+        models = Models(sources, device)
+        with closing(RayExecutor(models, ray) if ray else Executor(models)) as executor:
+            _Build(writer, dataset, options, executor).run(prune)
+        return summary(writer.catalog)
 
-        forget_damage(writer)
-        paths = reconcile(writer, dataset, options, prune)
-        writer.set("options", asdict(options))
-        writer.set("folder", [str(root.resolve()), _relative(root, catalog.folder)])
-        if paths:
-            add_images(writer, dataset, paths, options, scenes)
-        if paths and not catalog.value("SELECT 1 FROM files"):
-            path, reason = catalog.db.execute("SELECT * FROM skipped").fetchone()
-            raise DatasetError(f"No image in {root} could be indexed. {path}: {reason}.")
-        sync_captions(writer, dataset, scenes)
-        if objects:
-            sync_regions(writer, dataset, options, objects)
-        writer.commit()
-        for target in ("images", "captions"):
-            tidy(writer, target, partial(scene_queries, catalog, scenes, target))
-        if objects:
-            tidy(writer, "regions", partial(region_queries, catalog, objects))
-        return summary(catalog)
+
+class _Build:
+    def __init__(self, writer: Writer, dataset: Dataset, options: BuildOptions, executor: Executor) -> None:
+        self.writer, self.dataset, self.options, self.executor = writer, dataset, options, executor
+        self.catalog, self.models = writer.catalog, executor.models
+
+    def run(self, prune: bool) -> None:
+        drop_damaged_files(self.writer)
+        plan = make_plan(self.catalog, self.dataset, self.options, prune, self._warm_up)
+        self.writer.set("options", asdict(self.options))
+        self.writer.set("folder", [str(self.dataset.root.resolve()), _relative(self.dataset.root, self.catalog.folder)])
+        committer = Committer(self.writer, self.dataset, plan)
+        labeller = self._update_classes() if self.options.regions else None
+        self._index_images(plan, committer, labeller)
+        self._index_captions(committer)
+        if labeller:
+            self._index_regions(committer, labeller)
+        self.writer.commit()
+        for target in TARGETS:
+            update_search_index(self.writer, target, self.models)
+
+    def _update_classes(self) -> Labeller:
+        labeller = Labeller(self.models, self.dataset, self.options)
+        if not self.options.own_boxes and labeller.classes != self.catalog.meta("classes"):
+            for labels in labeller.relabel(self.catalog):
+                self.writer.set_labels(labels)
+        self.writer.set("classes", labeller.classes)
+        self.writer.set("parents", labeller.parents)
+        self.writer.set("aliases", labeller.aliases)
+        return labeller
+
+    def _index_images(self, plan: Plan, committer: Committer, labeller: Labeller | None) -> None:
+        """A video's objects are found here too, so that it is decoded only once."""
+        with progress("Encoding images", self._announce(plan)) as advance:
+            with closing(encode_chunks(self.executor, plan.images, self.options.bands)) as results:
+                for encoded in results:
+                    committer.add_images(encoded)
+                    advance(sum(len(read.chunk.images) for read in encoded.chunks))
+                    self.writer.commit_if_due()
+            jobs = [VideoJob(chunk.source.location, chunk) for chunk in plan.videos]
+            with closing(encode_videos(self.executor, jobs, self.options)) as videos:
+                for (source, _), video in zip(plan.videos, videos, strict=True):
+                    if video.error:
+                        committer.fail(source.path, video.error)
+                    if video.frames:
+                        committer.add_images(video.frames)
+                    if labeller and video.tracks is not None and source.path in committer.files:
+                        regions = Regions.of_tracks(source.path, video.tracks, self.options)
+                        committer.add_regions(regions, labeller.labels(regions.vectors))
+                    advance(source.images)
+                    self.writer.commit_if_due()
+        failed = [pair for pair in read_skipped(self.catalog).items() if pair[0] in self.dataset.listing.images]
+        if failed and not committer.files:
+            path, why = failed[0]
+            raise DatasetError(f"No image in {self.dataset.root} could be indexed. {path}: {why.reason}.")
+
+    def _index_captions(self, committer: Committer) -> None:
+        plan = plan_captions(self.catalog, committer.files.values(), self.dataset)
+        self.writer.delete_ids(plan.dropped)
+        for items, vectors in encode_captions(self.models.scene, plan.new) if plan.new else ():
+            self.writer.add_items("captions", items, vectors)
+            self.writer.commit_if_due()
+        self.writer.place_captions()
+
+    def _index_regions(self, committer: Committer, labeller: Labeller) -> None:
+        tasks = plan_regions(committer.files.values(), self.dataset, self.options)
+        with closing(find_regions(self.executor, tasks, self.options)) as results:
+            for task, regions in results:
+                if isinstance(regions, ImageError):
+                    committer.fail(task.path, regions)
+                else:
+                    labels = task.own.labels if task.own and regions.items else labeller.labels(regions.vectors)
+                    committer.add_regions(regions, labels)
+                self.writer.commit_if_due()
+
+    def _announce(self, plan: Plan) -> int:
+        """Say how much there is to encode, and return the number of images."""
+        chunks = plan.images + plan.videos
+        files, images = len({chunk.source.path for chunk in chunks}), sum(len(chunk.images) for chunk in chunks)
+        if chunks:
+            needed = images * (2 * self.models.scene.dimension + CATALOG_BYTES_PER_ITEM)
+            log.info(
+                "Encoding %s%s. That needs about %s MB of disk, and %s MB is free.",
+                counted(files, "file"),
+                f", which give{'s' * (files == 1)} up to {images:,} tiles or frames" if images != files else "",
+                f"{needed / 1e6:,.1f}",
+                f"{shutil.disk_usage(self.catalog.folder).free // 10**6:,}",
+            )
+        return images
+
+    def _warm_up(self) -> None:
+        """Starting a GPU takes about as long as reading many headers, so the two overlap."""
+
+        def start() -> None:
+            with suppress(SkyseekError):  # The build meets the same error when it needs the model.
+                gpu_jpeg_encoder(self.models.scene)
+
+        if not self.executor.is_remote:
+            threading.Thread(target=start, daemon=True).start()
 
 
 def _relative(root: Path, collection: Path) -> str | None:

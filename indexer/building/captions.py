@@ -1,73 +1,64 @@
-"""Bringing a collection's captions in line with the folder's."""
+"""A collection's captions: which have changed, and their vectors."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from indexer.building.workers import Workers
-from indexer.building.writer import Writer
 from indexer.datasets.dataset import Dataset
 from indexer.parallel import ordered_map
 from retrieval.models.protocol import SceneEncoder
+from retrieval.store.catalog import Catalog
+from retrieval.store.files import FileRecord, FileState, read_captions
+from retrieval.store.writer import NewItem
 from retrieval.terminal import counted, log, progress
 
 DESCRIPTIONS = Path(__file__).with_name("descriptions.txt").read_text().splitlines()
-"""What answers image-to-text in a folder that has no captions."""
-CHUNK = 2048
+"""These answer image-to-text queries in a collection that has no captions."""
+BLOCK = 2048
 
 
-def sync_captions(writer: Writer, dataset: Dataset, workers: Workers[SceneEncoder]) -> None:
+class CaptionPlan(NamedTuple):
+    dropped: list[int]
+    new: list[NewItem]
+
+
+def plan_captions(catalog: Catalog, files: Iterable[FileRecord], dataset: Dataset) -> CaptionPlan:
     """A caption that has not changed keeps its id and its vector."""
-    stored: dict[int | None, list[tuple[int, str]]] = defaultdict(list)
-    for id, file, caption in writer.db.execute("SELECT id, file, caption FROM items WHERE target = 'captions'"):
-        stored[file].append((id, caption))
-    files = "SELECT id, path FROM files WHERE stamp IS NOT NULL ORDER BY id"
-    wanted: dict[int | None, list[str]] = {
-        # A file that could not be listed has no say, and keeps what it had.
-        id: dataset.captions.texts.get(path, []) if path in dataset.listing.images else [text for _, text in stored[id]]
-        for id, path in (writer.db.execute(files) if dataset.captions.texts or any(stored) else ())
-    }
+    stored = read_captions(catalog)
+    wanted: dict[int | None, list[str]] = {}
+    for file in files if dataset.captions.texts or any(stored) else ():
+        if file.path not in dataset.listing.images:  # It could not be listed, and keeps what it had.
+            wanted[file.id] = list(stored.get(file.id, {}).values())
+        elif file.state != FileState.PARTIAL:
+            wanted[file.id] = dataset.captions.texts.get(file.path, [])
     wanted[None] = [] if any(wanted.values()) else DESCRIPTIONS
-    new = []
-    for file, texts in wanted.items():
-        if texts != [text for _, text in stored.get(file, ())]:
-            lacking = Counter(texts)
-            for id, text in stored.get(file, ()):
-                lacking[text] -= 1
-                if lacking[text] < 0:
-                    writer.db.execute("DELETE FROM items WHERE id = ?", (id,))
-            new += [(file, text) for text in lacking.elements()]
-    if new:
-        _add(writer, new, workers.model)
-    # A caption lies where its image does, so that filters and exports treat the two alike.
-    writer.db.execute(
-        """UPDATE items SET (west, south, east, north, corners)
-            = (image.west, image.south, image.east, image.north, image.corners)
-        FROM items AS image WHERE items.target = 'captions' AND image.target = 'images' AND image.file = items.file
-        AND image.y0 + image.y1 IS NULL AND image.corners IS NOT items.corners"""
-    )
+    plan = CaptionPlan([], [])
+    for file_id, texts in wanted.items():
+        missing = Counter(texts)
+        for id, text in stored.get(file_id, {}).items():
+            missing[text] -= 1
+            if missing[text] < 0:
+                plan.dropped.append(id)
+        plan.new.extend(NewItem(file=file_id, caption=text) for text in missing.elements())
+    return plan
 
 
-def _add(writer: Writer, captions: list[tuple[int | None, str]], model: SceneEncoder) -> None:
-    distinct = list(dict.fromkeys(text for _, text in captions))
-    places, vectors = (
-        {text: place for place, text in enumerate(distinct)},
-        np.empty((len(distinct), model.dimension), np.float16),
-    )
-    with progress("Encoding captions", len(distinct)) as advance:
-        starts = range(0, len(distinct), CHUNK)
-        for start, block in zip(
-            starts, ordered_map(lambda at: model.embed_texts(distinct[at : at + CHUNK]), starts), strict=True
-        ):
-            vectors[start : start + CHUNK] = block
+def encode_captions(model: SceneEncoder, items: Sequence[NewItem]) -> Iterator[tuple[Sequence[NewItem], np.ndarray]]:
+    """The items with their vectors, a block at a time. Each distinct text is encoded once."""
+    texts = list(dict.fromkeys(item.caption or "" for item in items))
+    vectors, starts = np.empty((len(texts), model.dimension), np.float16), range(0, len(texts), BLOCK)
+    with progress("Encoding captions", len(texts)) as advance:
+        blocks = ordered_map(lambda start: model.embed_texts(texts[start : start + BLOCK]), starts)
+        for start, block in zip(starts, blocks, strict=True):
+            vectors[start : start + BLOCK] = block
             advance(len(block))
-    for start in range(0, len(captions), CHUNK):
-        chunk = captions[start : start + CHUNK]
-        rows = [{"file": file, "caption": text} for file, text in chunk]
-        writer.add("captions", rows, vectors[[places[text] for _, text in chunk]])
-        writer.commit_if_due()
     if blank := int((~vectors.any(1)).sum()):
         log.warning(
             "The model knows no word of %s. `skyseek train --from bundled` teaches it.", counted(blank, "caption")
         )
+    rows = {text: row for row, text in enumerate(texts)}
+    for some in (items[start : start + BLOCK] for start in range(0, len(items), BLOCK)):
+        yield some, vectors[[rows[item.caption or ""] for item in some]]

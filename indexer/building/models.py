@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from indexer.building.writer import Writer
 from retrieval.errors import CollectionError
 from retrieval.models.registry import BUNDLED, Kind, ModelSource, find_model
 from retrieval.store.health import is_intact
+from retrieval.store.writer import Writer
 from retrieval.terminal import log
 
 _FLAGS = {"scene": "--model", "region": "--region-model"}
 
 
-def settle_model(writer: Writer, kind: Kind, given: str | Path | None) -> ModelSource:
-    """The collection's own model if it has one, which `given` may only repeat; otherwise `given`."""
+def choose_model(writer: Writer, kind: Kind, given: str | Path | None) -> ModelSource:
+    """The collection's own model if it has one, and otherwise `given`. Naming a different model is an error."""
     kept = writer.catalog.model(kind)
     intact = kept and (not kept.file or is_intact(kept.file, kept.fingerprint))
     if kept and intact and given is None:

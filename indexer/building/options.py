@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from indexer.datasets.classes import read_classes
 from indexer.datasets.text import normal_split
 from retrieval.errors import CollectionError, DatasetError
 
+DEFAULT_TRACK_EVERY = 0.2
 FIXED = ("tile", "bands", "every")
 """These decide what each vector shows, so one collection has one choice of them."""
 
@@ -23,18 +25,29 @@ class BuildOptions:
     tile: list[str] = field(default_factory=lambda: [str(DEFAULT_SIDE)])
     bands: list[int] | None = None
     every: float = 1.0
+    track_every: float | None = None
     regions: bool = False
     own_boxes: bool = False
     classes: dict[str, str | None] = field(default_factory=dict)
 
+    @property
+    def tracks_objects(self) -> bool:
+        return self.regions and not self.own_boxes
+
+    @property
+    def tracking_interval(self) -> float:
+        """The seconds between the frames that the tracker sees. It divides `every`, so it sees each indexed frame."""
+        return self.every / math.ceil(self.every / (self.track_every or DEFAULT_TRACK_EVERY) - 1e-6)
+
     def updated(self, root: Path, fixed: bool, **given: Any) -> "BuildOptions":
-        """With each option that is not None read from what the user typed."""
+        """These options, changed by each given one that is not None. With `fixed`, those in FIXED may not change."""
         readers: dict[str, Callable[[Any], Any]] = {
             "split": lambda split: None if split == "all" else normal_split(split),
             "captions": lambda file: _caption_file(file, root),
             "tile": parse_tile,
             "bands": _parse_bands,
-            "every": _parse_every,
+            "every": partial(_parse_seconds, "--every"),
+            "track_every": partial(_parse_seconds, "--track-every"),
             "classes": read_classes,
         }
         changes = {name: readers.get(name, bool)(value) for name, value in given.items() if value is not None}
@@ -55,9 +68,9 @@ def _parse_bands(given: str | Sequence[int]) -> list[int]:
     return [int(part) for part in parts]
 
 
-def _parse_every(seconds: float) -> float:
+def _parse_seconds(flag: str, seconds: float) -> float:
     if not (math.isfinite(seconds) and seconds >= 0.001):
-        raise DatasetError(f"--every takes a number of seconds, 0.001 or more; not {seconds}.")
+        raise DatasetError(f"{flag} takes a number of seconds, 0.001 or more; not {seconds}.")
     return float(seconds)
 
 

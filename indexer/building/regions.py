@@ -1,110 +1,184 @@
-"""Bringing a collection's regions up to date, and labelling them by description."""
+"""A collection's regions: which files need them, finding them, and labelling them by description."""
 
 import hashlib
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from indexer.building.finding import Finder, Search, Sighted
+from indexer.building.executors import Executor, Models
 from indexer.building.options import BuildOptions
-from indexer.building.workers import Workers
-from indexer.building.writer import Writer, place_columns
-from indexer.datasets.boxes.discovery import BoxSet, find_boxes
+from indexer.building.tracks import Track
+from indexer.building.video import VideoJob, encode_videos
 from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import describe
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import ImageError
+from retrieval.imagery.georeference import Georeference
+from retrieval.imagery.open import open_image
+from retrieval.imagery.reader import PixelBox
 from retrieval.imagery.video import is_video
 from retrieval.models.region.storing import as_stored, from_stored
+from retrieval.store.catalog import Catalog
+from retrieval.store.files import FileRecord, FileState
 from retrieval.store.segment import open_segment
+from retrieval.store.writer import NewItem, TrackBox
 from retrieval.terminal import progress
 
 if TYPE_CHECKING:
-    from retrieval.models.region.model import RegionModel
+    from retrieval.models.region.model import Detections
 
-PIXELS_A_JOB = 4096**2
-BLOCK = 4096
+PIXELS_PER_JOB = 4096**2
+LABELS_PER_BLOCK = 4096
+
+
+class RegionTask(NamedTuple):
+    """A file whose regions are missing or out of date."""
+
+    path: str
+    location: Path
+    made_from: str
+    """Stored with the file, so that a later build sees when its regions should be made in another way."""
+    own: Boxes | None = None
+    """The dataset's own boxes, if those are wanted in place of detections."""
+    parts: int = 1
+    """A large scene is searched in several jobs."""
+
+
+class Regions(NamedTuple):
+    """All regions of one file."""
+
+    path: str
+    made_from: str
+    items: Sequence[NewItem]
+    vectors: np.ndarray
+    """As they are stored, with the confidence folded in."""
+    tracks: Sequence[Sequence[TrackBox]] = ()
+
+    @classmethod
+    def of_tracks(cls, path: str, tracks: Sequence[Track], options: BuildOptions) -> "Regions":
+        """A region for each track, shown by its highest-confidence detection."""
+        items, boxes = [], []
+        for track in tracks:
+            rounded = [round(confidence, 3) for confidence in track.confidences]
+            boxes.append(list(map(TrackBox, track.times, _pixel_boxes(np.array(track.boxes)), rounded)))
+            time, box, confidence = boxes[-1][track.best]
+            items.append(NewItem(box, time=time, since=track.times[0], until=track.times[-1], confidence=confidence))
+        confidences = np.array([track.confidences[track.best] for track in tracks])
+        vectors = as_stored(np.array([track.vector for track in tracks]), confidences) if tracks else np.empty((0, 0))
+        return cls(path, _made_from(path, None, options), items, vectors, boxes)
 
 
 class Labeller:
-    def __init__(self, workers: "Workers[RegionModel]", classes: dict[str, str]) -> None:
-        self._workers, self._classes = workers, classes
+    """Labels each region with the class whose description is nearest to it."""
+
+    def __init__(self, models: Models, dataset: Dataset, options: BuildOptions) -> None:
+        self._models, about = models, models.sources["region"].about
+        known, self.parents, self.aliases = about["classes"], about.get("parents", {}), about.get("aliases", {})
+        if options.own_boxes:
+            self.classes = describe(dict.fromkeys(dataset.boxes.classes), known)
+        else:
+            self.classes = known | describe(options.classes, known)
 
     def labels(self, stored: np.ndarray) -> list[str]:
-        names = list(self._classes)
+        if not len(stored):
+            return []
+        names = list(self.classes)
         return [names[best] for best in (from_stored(stored.astype(np.float16)) @ self._descriptions.T).argmax(1)]
+
+    def relabel(self, catalog: Catalog) -> Iterator[dict[int, str]]:
+        """New labels by id for the committed regions, a block at a time. No image is read."""
+        for file in catalog.segments("regions"):
+            ids, vectors = open_segment(catalog.data(file.name), file.rows)
+            for block in (slice(start, start + LABELS_PER_BLOCK) for start in range(0, file.rows, LABELS_PER_BLOCK)):
+                yield dict(zip(ids[block].tolist(), self.labels(vectors[block]), strict=True))
 
     @cached_property
     def _descriptions(self) -> np.ndarray:
-        return self._workers.model.embed_texts(list(self._classes.values()))
+        return self._models.region.embed_texts(list(self.classes.values()))
 
 
-def sync_regions(writer: Writer, dataset: Dataset, options: BuildOptions, workers: "Workers[RegionModel]") -> None:
-    known, own = workers.source.archive().about["classes"], find_boxes(dataset.listing) if options.own_boxes else None
-    classes = describe(dict.fromkeys(own.classes), known) if own else known | describe(options.classes, known)
-    labeller = Labeller(workers, classes)
-    if not own and classes != writer.catalog.meta("classes"):
-        _relabel(writer, labeller)
-    writer.set("classes", classes)
-    if not (todo := list(_outdated(writer, dataset, own))):
-        return
+def plan_regions(files: Iterable[FileRecord], dataset: Dataset, options: BuildOptions) -> list[RegionTask]:
+    tasks = []
+    for file in files:
+        own = dataset.boxes.images.get(file.path, Boxes(file.path, "")) if options.own_boxes else None
+        made_from = _made_from(file.path, own, options)
+        # Only the version whose images are indexed: the regions of another would not lie on them.
+        is_indexed = file.state == FileState.COMPLETE and file.stamp == dataset.listing.images.get(file.path)
+        if is_indexed and file.regions != made_from:
+            parts = 1 if own or is_video(file.path) else math.ceil(file.width * file.height / PIXELS_PER_JOB)
+            tasks.append(RegionTask(file.path, dataset.root / file.path, made_from, own, parts))
+    return tasks
 
-    searches = [Search(file.path, file.own, part, file.parts) for _, _, file in todo for part in range(file.parts)]
-    results = workers.map(Finder(dataset.root, options), searches)
-    with progress("Finding objects", len(searches)) as advance:
-        for id, made_from, file in todo:
-            parts = []
-            for result in islice(results, file.parts):
-                parts.append(result)
+
+def find_regions(
+    executor: Executor, tasks: Sequence[RegionTask], options: BuildOptions
+) -> Generator[tuple[RegionTask, Regions | ImageError], None, None]:
+    unboxed = [task for task in tasks if task.own and (not task.own.labels or is_video(task.path))]
+    yield from ((task, Regions(task.path, task.made_from, [], np.empty((0, 0)))) for task in unboxed)
+    videos = [task for task in tasks if is_video(task.path) and not task.own]
+    images = [task for task in tasks if not is_video(task.path) and (not task.own or task.own.labels)]
+    jobs = [(task, part) for task in images for part in range(task.parts)]
+    with progress("Finding objects", len(jobs) + len(videos)) as advance:
+        with closing(executor.map(partial(_detect, options.bands), jobs)) as results:
+            for task in images:
+                parts = []
+                for part in islice(results, task.parts):
+                    parts.append(part)
+                    advance(1)
+                yield task, _merged(task, parts)
+        with closing(encode_videos(executor, [VideoJob(task.location, None) for task in videos], options)) as tracked:
+            for task, video in zip(videos, tracked, strict=True):
                 advance(1)
-            if errors := [part for part in parts if isinstance(part, ImageError)]:
-                writer.skip(file.path, errors[0].reason)
-                continue
-            rows, vectors = _rows([part for part in parts if isinstance(part, Sighted)])
-            labels = file.own.labels if file.own else labeller.labels(vectors)
-            writer.delete(["regions"], id)
-            writer.add(
-                "regions",
-                [{"file": id, "label": label, **row} for row, label in zip(rows, labels, strict=True)],
-                vectors,
-            )
-            writer.db.execute("UPDATE files SET regions = ? WHERE id = ?", (made_from, id))
-            writer.commit_if_due()
-    next(results, None)  # Lets the workers end.
+                yield task, video.error or Regions.of_tracks(task.path, video.tracks or [], options)
 
 
-def _outdated(writer: Writer, dataset: Dataset, own: BoxSet | None) -> Iterator[tuple[int, str, Search]]:
-    """Each file whose regions are not what they should be made from."""
-    for file in writer.db.execute("SELECT * FROM files WHERE stamp IS NOT NULL ORDER BY id").fetchall():
-        path = file["path"]
-        boxes = own.images.get(path, Boxes(path, "")) if own else None
-        made_from = hashlib.sha256(repr((boxes.labels, boxes.corners)).encode()).hexdigest()[:16] if boxes else "found"
-        if file["regions"] != made_from and path in dataset.listing.images:
-            parts = 1 if boxes or is_video(path) else math.ceil(file["width"] * file["height"] / PIXELS_A_JOB)
-            yield file["id"], made_from, Search(path, boxes, parts=parts)
+class _Detected(NamedTuple):
+    detections: "Detections"
+    place: Georeference | None
 
 
-def _rows(parts: list[Sighted]) -> tuple[list[dict[str, Any]], np.ndarray]:
+def _detect(bands: Sequence[int] | None, models: Models, job: tuple[RegionTask, int]) -> _Detected | ImageError:
     from retrieval.models.region.model import Detections
 
-    (found, place, times), rows = parts[0], []
-    boxes, confidences, vectors = Detections.merged([part.found for part in parts]) if parts[1:] else found
-    for number, (x0, y0, x1, y1) in enumerate(boxes.round().astype(int).tolist()):
-        box = x0 - (x0 == x1 > 0), y0 - (y0 == y1 > 0), max(x1, 1), max(y1, 1)  # At least a pixel each way.
-        seen = {} if times is None else dict(zip(("time", "since", "until"), times[number].tolist(), strict=True))
-        columns = place_columns(box, place.footprint(box) if place else None)
-        rows.append({"confidence": round(float(confidences[number]), 3), **columns, **seen})
-    return rows, as_stored(vectors, confidences)
+    task, part = job
+    try:
+        with open_image(task.location, bands) as image:
+            if not task.own:
+                return _Detected(models.region.find(image, part=part, parts=task.parts), image.georeference)
+            boxes = task.own.in_pixels(image.width, image.height)
+            vectors = models.region.embed_boxes(image, boxes)
+            return _Detected(Detections(boxes, np.ones(len(boxes)), vectors), image.georeference)
+    except ImageError as error:
+        return error
 
 
-def _relabel(writer: Writer, labeller: Labeller) -> None:
-    """From the stored vectors alone: no image is read."""
-    for file in writer.catalog.segments("regions"):
-        ids, vectors = open_segment(writer.catalog.data(file.name), file.rows)
-        for block in (slice(start, start + BLOCK) for start in range(0, file.rows, BLOCK)):
-            labelled = zip(labeller.labels(vectors[block]), ids[block].tolist(), strict=True)
-            writer.db.executemany("UPDATE items SET label = ? WHERE id = ?", labelled)
+def _merged(task: RegionTask, results: Sequence[_Detected | ImageError]) -> Regions | ImageError:
+    from retrieval.models.region.model import Detections
+
+    if errors := [result for result in results if isinstance(result, ImageError)]:
+        return errors[0]
+    parts, places = zip(*results, strict=True)
+    boxes, confidences, vectors = Detections.merged(parts) if parts[1:] else parts[0]
+    items = [
+        NewItem(box, places[0] and places[0].footprint(box), confidence=round(confidence, 3))
+        for box, confidence in zip(_pixel_boxes(boxes), confidences.tolist(), strict=True)
+    ]
+    return Regions(task.path, task.made_from, items, as_stored(vectors, confidences))
+
+
+def _made_from(path: str, own: Boxes | None, options: BuildOptions) -> str:
+    if own:
+        return hashlib.sha256(repr((own.labels, own.corners)).encode()).hexdigest()[:16]
+    return f"tracked every {options.track_every}" if options.track_every and is_video(path) else "found"
+
+
+def _pixel_boxes(boxes: np.ndarray) -> list[PixelBox]:
+    """In whole pixels, and at least one pixel each way."""
+    rounded = boxes.round().astype(int).tolist()
+    return [(x0 - (x0 == x1 > 0), y0 - (y0 == y1 > 0), max(x1, 1), max(y1, 1)) for x0, y0, x1, y1 in rounded]

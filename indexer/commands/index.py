@@ -1,6 +1,7 @@
 """`skyseek index`."""
 
 import gc
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from retrieval.cli import device_option
 from retrieval.terminal import counted, log
 
 SKIPPED_SHOWN = 10
+INTERRUPTED = 130
 
 captions_option = click.option(
     "--captions", metavar="FILE", help="The caption file to read, or `none`. [default: found]"
@@ -19,7 +21,12 @@ captions_option = click.option(
 @click.command()
 @click.argument("folder")
 @click.option(
-    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="COLLECTION", help="Made if new."
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="COLLECTION",
+    help="The collection to make or update.",
 )
 @click.option("--model", help="A scene model. [default: bundled]")
 @click.option("--split", help="Index only this split, or `all`.")
@@ -28,22 +35,34 @@ captions_option = click.option(
     "--tile", metavar="SIZE", help="Pixels (256), metres (100m), several (128,512), or 0 for whole. [default: 256]"
 )
 @click.option("--bands", metavar="R,G,B", help="The bands to show as colour, counting from 1. [default: by their tags]")
-@click.option("--every", type=float, metavar="SECONDS", help="The interval between a recording's frames. [default: 1]")
+@click.option(
+    "--every", type=float, metavar="SECONDS", help="The interval between the indexed frames of a video. [default: 1]"
+)
+@click.option(
+    "--track-every",
+    type=float,
+    metavar="SECONDS",
+    help="The interval at which objects in a video are detected and tracked. [default: 0.2]",
+)
 @click.option("--regions", is_flag=True, help="Also find and index objects.")
 @click.option("--region-model", help="A region model. [default: bundled]")
 @click.option(
     "--own-boxes/--found-boxes", default=None, help="Index the folder's annotated boxes in place of found ones."
 )
 @click.option("--classes", metavar="FILE", help="More classes to label regions with, as `name: description` lines.")
-@click.option("--prune", is_flag=True, help="Allow dropping more than a tenth of the collection's files.")
+@click.option("--prune", is_flag=True, help="Allow dropping more than a tenth of the files, captions, boxes or splits.")
 @click.option("--ray", metavar="ADDRESS", help="Encode on this Ray cluster; `local` starts one.")
 @device_option
 def index(folder: str, output: Path, **options: Any) -> None:
     """Build a collection from a folder or s3://bucket/prefix, or bring it up to date."""
-    gc.set_threshold(5000, 10, 1000)  # Going over all of a large build's objects again and again takes seconds.
+    gc.set_threshold(5000, 10, 1000)  # By default, collecting garbage takes seconds of a large build.
     from indexer import build
 
-    facts = build(folder, output, **options)
+    try:
+        facts = build(folder, output, **options)
+    except KeyboardInterrupt:
+        log.warning("Interrupted. What was committed is kept, and the same command resumes from there.")
+        os._exit(INTERRUPTED)  # The collection is closed. A normal exit would wait for the threads' jobs to end.
     for entry in facts["skipped"][:SKIPPED_SHOWN]:
         log.warning("Skipped %s: %s", entry["path"], entry["reason"])
     if len(facts["skipped"]) > SKIPPED_SHOWN:

@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from indexer.building.encoding import Encoder
-from indexer.building.options import BuildOptions
-from indexer.building.survey import Part, survey
-from indexer.building.workers import Workers
+from indexer.building.encode import encode_images
 from indexer.datasets.dataset import Captioned, Dataset
 from indexer.datasets.text import normal_split
 from indexer.evaluation.own_scores import SUFFIXES, read_own_scores
@@ -51,23 +48,18 @@ class Benchmark:
         if Path(str(model)).suffix.lower() in SUFFIXES:
             return Scored(Path(str(model)).name, read_own_scores(Path(str(model)), self.examples), None)
         source = find_model(model, "scene")
-        workers, known = Workers(source, load_scene_model, device), seen_by(source)
+        encoder, known = load_scene_model(source, device), seen_by(source)
         recall = Recall.of_vectors(
-            self.embed_images(workers), workers.model.embed_texts(self.examples.texts), self.examples.owners
+            self.embed_images(encoder), encoder.embed_texts(self.examples.texts), self.examples.owners
         )
         return Scored(str(source), recall, None if known is None else int(among(self._hashes, known).sum()))
 
-    def embed_images(self, workers: Workers[SceneEncoder]) -> np.ndarray:
-        """Through the very code that `index` uses."""
-        parts, vectors = map(_whole, self.examples.paths), []
-        with progress("Encoding images", len(self.examples.paths)) as advance:
-            for job in Encoder(Path(), BuildOptions(), np.float32).encode(workers, parts):
-                for part, outcome in zip(job.parts, job.outcomes, strict=True):
-                    if outcome.error or len(outcome.views) != 1:
-                        raise _unscored(part.file.path, outcome.error or "it is not one image")
-                vectors.append(job.vectors)
-                advance(len(job.parts))
-        return np.concatenate(vectors)
+    def embed_images(self, model: SceneEncoder) -> np.ndarray:
+        try:
+            with progress("Encoding images", len(self.examples.paths)) as advance:
+                return encode_images(model, self.examples.paths, advance)
+        except ImageError as error:
+            raise DatasetError(f"{error}. Leaving it out would lift recall, so nothing was scored.") from error
 
     def as_json(self, scored: Scored, ks: Sequence[int] = KS) -> dict[str, Any]:
         return {
@@ -107,13 +99,3 @@ def evaluate(
     """What `skyseek eval --format json` prints."""
     benchmark = Benchmark.read(folder, split, captions)
     return benchmark.as_json(benchmark.score(model, device), ks)
-
-
-def _whole(path: Path) -> Part:
-    if isinstance(file := survey(Path(), str(path), True, BuildOptions()), ImageError):
-        raise _unscored(str(path), file.reason)
-    return Part(file)
-
-
-def _unscored(path: str, reason: str) -> DatasetError:
-    return DatasetError(f"{path}: {reason}. Leaving it out would lift recall, so nothing was scored.")

@@ -12,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 from platformdirs import user_cache_path
 
+from indexer.building.encode import encode_images
 from indexer.parallel import ordered_map
 from retrieval.files import checksum
 from retrieval.imagery.open import open_image
@@ -39,7 +40,7 @@ class CachedEmbeddings:
 
     def files(self, paths: Sequence[Path]) -> np.ndarray:
         keys = [checksum(path) for path in paths]
-        return self.vectors("images", keys, paths, lambda some: self.towers.embed_images(read_views(self.towers, some)))
+        return self.vectors("images", keys, paths, lambda some: encode_images(self.towers, some))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         keys = [hashlib.sha256(f"text {text}".encode()).hexdigest() for text in texts]

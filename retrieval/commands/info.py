@@ -15,7 +15,8 @@ from retrieval.terminal import counted, log, print_table, printable
 @click.option("--check", is_flag=True, help="Verify checksums, and that rows and vectors agree.")
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 def info(collection: Path, check: bool, form: str) -> None:
-    """Say what a collection holds, and which files it skipped."""
+    """Show what a collection holds, which files it skipped, and which device would search it."""
+    from retrieval.models.device import best_device
     from retrieval.store.catalog import Catalog
     from retrieval.store.health import catalog_problems, damaged_catalog, problems, refuse_lost_catalog, summary
     from retrieval.store.layout import CATALOG
@@ -23,12 +24,13 @@ def info(collection: Path, check: bool, form: str) -> None:
     if not (path := collection / CATALOG).is_file() or not path.stat().st_size:
         refuse_lost_catalog(collection)
     with closing(Catalog(collection)) as catalog, catalog.translate_errors():
-        catalog.db.execute("BEGIN")
+        catalog.begin()
         if check and (faults := catalog_problems(catalog, thorough=True)):
             raise damaged_catalog(collection, faults)
         facts = summary(catalog)
         if check:
             facts["problems"] = problems(catalog)
+    facts["device"], facts["device_reason"], _ = best_device()
     if form == "json":
         click.echo(json.dumps(facts, ensure_ascii=False))
     else:

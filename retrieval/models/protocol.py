@@ -1,18 +1,11 @@
 """What the indexer and the search need of a scene model. All vectors are float32 and of unit length."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
 from retrieval.imagery.reader import ImageReader, PixelBox
-
-JpegEncoder = Callable[[np.ndarray, Sequence[int]], np.ndarray]
-"""Plain JPEG files, as their bytes joined and their lengths, to vectors [N, dimension]."""
-
-
-class JpegsRefused(Exception):
-    """A JpegEncoder failed on a batch, whose files can still be read as pixels."""
 
 
 class SceneEncoder(Protocol):
@@ -21,14 +14,11 @@ class SceneEncoder(Protocol):
     dimension: int
     batch_size: int
 
-    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
-        """A part of a picture, cut and sized as this model takes it: [H, W, 3 or 4] bytes."""
+    def view(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
+        """An image or a box of it, cropped and resized as this model takes it: [H, W, 3 or 4] bytes."""
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
-        """Views [N, H, W, 3] to vectors [N, dimension]."""
-
-    def jpeg_encoder(self) -> JpegEncoder | None:
-        """A quicker way for many whole JPEGs, if the model and its device have one. The first call is slow."""
+        """The results of `view`, [N, H, W, 3], to vectors [N, dimension]."""
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """[N, dimension]; all zero for a text of which the model knows no word."""
@@ -36,8 +26,8 @@ class SceneEncoder(Protocol):
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         """The words that `embed_texts` leaves out, each with near spellings."""
 
-    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
-        """A grid over the part: how well each cell matches a query's vector."""
+    def heat(self, image: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
+        """A grid over the image or box: how well each cell matches a query's vector."""
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -46,15 +36,15 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def sliding_heat(
-    model: SceneEncoder, picture: ImageReader, box: PixelBox | None, query: np.ndarray, across: int = 4
+    model: SceneEncoder, image: ImageReader, box: PixelBox | None, query: np.ndarray, across: int = 4
 ) -> np.ndarray:
     """A heat map for a model that gives one vector an image: the score of each of some overlapping windows."""
-    x0, y0, x1, y1 = box or picture.box
+    x0, y0, x1, y1 = box or image.box
     xs, ys = (np.linspace(low, high, across + 2).astype(int).tolist() for low, high in ((x0, x1), (y0, y1)))
     windows = [
         (xs[i], ys[j], max(xs[i + 2], xs[i] + 1), max(ys[j + 2], ys[j] + 1))
         for j in range(across)
         for i in range(across)
     ]
-    vectors = model.embed_images(np.stack([model.view(picture, window)[..., :3] for window in windows]))
+    vectors = model.embed_images(np.stack([model.view(image, window)[..., :3] for window in windows]))
     return np.reshape(vectors @ query, (across, across))

@@ -15,6 +15,7 @@ from retrieval.errors import CollectionError
 from retrieval.location import locate
 from retrieval.models.registry import Kind, ModelSource
 from retrieval.store.layout import CATALOG, DATA, FORMAT
+from retrieval.store.migrations import begin_reading
 
 _ADVICE = {
     ("SQLITE_CORRUPT", "SQLITE_NOTADB"): " Restore it from a copy, or index into a new collection.",
@@ -106,7 +107,7 @@ class Catalog:
 
     def begin(self) -> None:
         """Start a read transaction, which sees one commit until `end`."""
-        self.db.execute("BEGIN")
+        begin_reading(self.db)
 
     def end(self) -> None:
         self.db.rollback()

@@ -7,6 +7,7 @@ from typing import Any
 from retrieval.errors import CollectionError
 from retrieval.files import checksum
 from retrieval.store.catalog import Catalog
+from retrieval.store.files import FileState
 from retrieval.store.layout import CATALOG, DATA, FIRST_BUILD, TARGETS
 
 
@@ -14,7 +15,7 @@ def summary(catalog: Catalog) -> dict[str, Any]:
     count = "SELECT count(*) FROM items WHERE target = ? AND file IS NOT NULL"
     models = {"scene_model": catalog.model("scene"), "region_model": catalog.model("region")}
     return {
-        "files": catalog.value("SELECT count(*) FROM files WHERE stamp IS NOT NULL"),
+        "files": catalog.value("SELECT count(*) FROM files WHERE state != ?", FileState.PARTIAL.value),
         **{target: catalog.value(count, target) for target in TARGETS},
         "skipped": [dict(row) for row in catalog.db.execute("SELECT path, reason FROM skipped ORDER BY path")],
         "folder": str(catalog.imagery()),

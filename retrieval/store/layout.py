@@ -7,5 +7,5 @@ FIRST_BUILD = "first-build"
 DATA = "data"
 """The subfolder of files that are written once: segments, FAISS indexes and models."""
 
-FORMAT = 1
+FORMAT = 2
 TARGETS = ("images", "captions", "regions")

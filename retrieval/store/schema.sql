@@ -1,12 +1,14 @@
+-- The catalog at format 1. Later formats add to it in migrations.py, so this file never changes.
+
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE files (
     id INTEGER PRIMARY KEY,
     path TEXT NOT NULL UNIQUE,
-    stamp TEXT,         -- Size and time of the version that is wholly indexed; NULL before that.
+    stamp TEXT,         -- Size and modification time of the indexed version.
     digest TEXT,        -- Its SHA-256, unless it is very large.
-    tiling TEXT,        -- The tile sides that it was cut to; empty for whole.
-    progress TEXT,      -- JSON: how far a newer version has got.
+    tiling TEXT,        -- JSON: the tile sides in pixels, where 0 is the whole image.
+    progress TEXT,      -- JSON: how much of a newer version is encoded.
     width INTEGER,
     height INTEGER,
     metres REAL,        -- Ground size of a pixel.
@@ -23,7 +25,7 @@ CREATE TABLE items (
     x0 INTEGER, y0 INTEGER, x1 INTEGER, y1 INTEGER,     -- NULL for the whole image.
     west REAL, south REAL, east REAL, north REAL,
     corners BLOB,                           -- Four longitude and latitude pairs, little-endian float64.
-    time REAL,                              -- Seconds into a recording.
+    time REAL,                              -- Seconds into a video.
     since REAL, until REAL,                 -- When a region was first and last seen.
     caption TEXT,
     label TEXT,

@@ -19,6 +19,7 @@ from retrieval.imagery.open import open_image
 from retrieval.models.archive import Archive
 from retrieval.models.protocol import unit
 from retrieval.models.registry import find_model, load_scene_model, load_towers
+from tests.fake_gpu import read_in_processes
 from tests.generated_data import contents, save, scene, write_captions
 
 WORDS = ["<pad>", "<unk>", "a", "harbor", "forest", "of", "trees", "<end>"]
@@ -68,7 +69,7 @@ def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
 
 def test_forked_readers_use_the_models_own_preprocessing(tmp_path, pairs, sky, monkeypatch):
     build(pairs, sky, model=(path := save_tiny("CLIP", tmp_path / "model")))
-    monkeypatch.setattr("indexer.building.workers.Workers.readers", lambda *_: 2)
+    read_in_processes(monkeypatch)
     build(pairs, tmp_path / "b.sky", model=path)
     assert contents(tmp_path / "b.sky") == contents(sky)
 

@@ -102,9 +102,6 @@ class AdaptedModel:
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._adapters.text.adapt(self._base.embed_texts(texts))
 
-    def jpeg_encoder(self) -> None:
-        return None
-
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return self._base.unknown_words(text)
 

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.device import fast_dtype
+from retrieval.models.gpu import BatchRunner
 from retrieval.models.protocol import sliding_heat
-from retrieval.models.turns import InTurns
 
 LARGEST_READ = 1024
 TEXTS_AN_IMAGE = 4
@@ -23,7 +23,7 @@ TEXTS_AN_IMAGE = 4
 class Towers(ABC):
     def __init__(self, network: nn.Module, device: str, mean: Sequence[float], spread: Sequence[float]) -> None:
         self.network: Any = network.to(device, fast_dtype(device)).eval()
-        self._device, self._in_turns = device, InTurns(device)
+        self._device, self._run = device, BatchRunner(device)
         self._mean, self._spread = (255 * torch.tensor(part, device=device) for part in (mean, spread))
         self.batch_size = 128 if device == "cuda" else 8
         self.dimension: int = self.embed_texts(["size"]).shape[1]
@@ -56,15 +56,12 @@ class Towers(ABC):
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
         batches = (pixels[start : start + self.batch_size] for start in range(0, len(pixels), self.batch_size))
-        return np.concatenate([self._in_turns(self.encode_images, batch) for batch in batches])
+        return np.concatenate([self._run(self.encode_images, batch) for batch in batches])
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         size = TEXTS_AN_IMAGE * self.batch_size
         return torch.cat([self.encode_texts(texts[at : at + size]) for at in range(0, len(texts), size)]).cpu().numpy()
-
-    def jpeg_encoder(self) -> None:
-        return None
 
     def unknown_words(self, text: str) -> dict[str, list[str]]:
         return {}

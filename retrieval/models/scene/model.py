@@ -1,6 +1,5 @@
 """A scene model at work: text and pixels in, vectors out. On the CPU it needs no torch."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.archive import Archive
 from retrieval.models.graphs import Graph
-from retrieval.models.protocol import JpegEncoder, unit
+from retrieval.models.protocol import unit
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.vocabulary import Vocabulary
 
@@ -24,26 +23,19 @@ TEXT_BATCH = 256
 
 class SceneModel:
     def __init__(self, archive: Archive, device: str) -> None:
-        self._archive, self._device = archive, device
+        self._archive, self.device = archive, device
         self.config = SceneConfig(**archive.about["config"])
         self.vocabulary = Vocabulary(archive.about["words"], self.config.drop_stop_words)
         self.dimension = self.config.dimension
         self.batch_size = 512 if device == "cuda" else 8
-        self._starting = threading.Lock()
 
     def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
         return np.asarray(picture.read(box, (self.config.image_size,) * 2))
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
-        if self._device != "cuda":
+        if self.device != "cuda":
             return unit(self._cells(pixels).mean((2, 3)))
-        with self._starting:
-            runner = self._on_card
-        return unit(runner(pixels))
-
-    def jpeg_encoder(self) -> JpegEncoder | None:
-        with self._starting:
-            return self._card_jpegs if self._device == "cuda" else None
+        return unit(self.gpu_runner(pixels))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         encoded = {text: tuple(self.vocabulary.encode(text)) for text in dict.fromkeys(texts)}
@@ -66,16 +58,10 @@ class SceneModel:
         return np.asarray(np.tensordot(query, cells, 1) / np.linalg.norm(cells.mean((1, 2))))
 
     @cached_property
-    def _on_card(self) -> "ImageRunner":
+    def gpu_runner(self) -> "ImageRunner":
         from retrieval.models.scene.torch_runner import ImageRunner
 
-        return ImageRunner(self._archive, self._device)
-
-    @cached_property
-    def _card_jpegs(self) -> JpegEncoder | None:
-        from retrieval.models.scene.card_jpegs import CardJpegs
-
-        return CardJpegs.open(self._on_card, self.config.image_size, self.batch_size)
+        return ImageRunner(self._archive, self.device)
 
     @cached_property
     def _cells(self) -> Graph:

@@ -6,8 +6,9 @@ import ray
 from ray.cluster_utils import Cluster
 
 from indexer import build
-from indexer.building import encoding, regions, writer
-from indexer.building.cluster import quiet_home
+from indexer.building import encode, regions
+from indexer.building.executors import quiet_home
+from retrieval.store import writer
 from tests.generated_data import contents, stored
 
 
@@ -27,8 +28,8 @@ def test_two_nodes_that_lose_a_worker_give_the_local_collection(
 ):
     for path in [*sorted((sample / "images").iterdir())[::4], mosaic[0]]:
         shutil.copy(path, folder)
-    monkeypatch.setattr(encoding, "FEWEST_VIEWS_A_JOB", 1)
-    monkeypatch.setattr(regions, "PIXELS_A_JOB", 10**6)
+    monkeypatch.setattr(encode, "MIN_IMAGES_PER_JOB", 1)
+    monkeypatch.setattr(regions, "PIXELS_PER_JOB", 10**6)
     build(folder, local := tmp_path / "local.sky", regions=True)
     killed, commit_if_due = [], writer.Writer.commit_if_due
 

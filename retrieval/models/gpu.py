@@ -1,4 +1,4 @@
-"""Sharing a card's memory among the threads that feed it."""
+"""Sharing a GPU's memory among the threads that feed it."""
 
 import threading
 from collections.abc import Callable
@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 
-class InTurns:
-    """Runs an encoder on a card for one batch at a time, and in halves if the card has no room for it."""
+class BatchRunner:
+    """Runs an encoder for one batch at a time on a GPU, and splits a batch that does not fit in its memory."""
 
     def __init__(self, device: str) -> None:
         self._device = device
-        self._turn = threading.Lock() if device == "cuda" else nullcontext()
+        self._lock = threading.Lock() if device == "cuda" else nullcontext()
 
     def __call__(self, encode: Callable[[Tensor], Tensor], pixels: np.ndarray) -> np.ndarray:
         try:
-            with self._turn, torch.no_grad():
+            with self._lock, torch.no_grad():
                 vectors = encode(torch.from_numpy(np.require(pixels, requirements="W")).to(self._device))
             return np.asarray(vectors.cpu().numpy())
         except torch.OutOfMemoryError:

@@ -1,23 +1,29 @@
 import os
 import shutil
 import tempfile
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
+from rasterio.transform import from_origin
 
 from indexer import build
-from indexer.building import upkeep
+from indexer.building.commit import Committer
 from retrieval import Collection, SkyseekError
 from retrieval.imagery.open import open_image
 from retrieval.models.archive import write_archive
 from retrieval.models.registry import find_model, load_scene_model
 from retrieval.models.scene.model import SceneModel
+from retrieval.store import maintenance
+from retrieval.store.catalog import Catalog
+from retrieval.store.files import read_files
 from retrieval.store.health import problems
-from tests.generated_data import ids_by_path, save, stored, write_captions
+from tests.generated_data import bands_of, ids_by_path, save, scene, stored, write_captions, write_raster
 
 
 @pytest.fixture
@@ -120,11 +126,11 @@ def test_many_updates_leave_few_files(folder, sky, built):
     for seed in range(20, 30):
         save(folder / "top/5.jpg", seed)
         build(folder, sky)
-    assert len(list((sky / "data").glob("images-*"))) <= upkeep.MOST_SEGMENTS
+    assert len(list((sky / "data").glob("images-*"))) <= maintenance.MAX_SMALL_SEGMENTS
 
 
 def test_a_large_set_gets_an_index_that_sees_later_changes(folder, sky, sample, monkeypatch, skyseek):
-    monkeypatch.setattr(upkeep, "LARGE", 500)
+    monkeypatch.setattr(maintenance, "MIN_INDEXED_ROWS", 500)
     shutil.copytree(sample, folder, dirs_exist_ok=True)
     build(folder, sky)
     [index] = (sky / "data").glob("captions-*.faiss")
@@ -186,8 +192,8 @@ class Updates(RuleBasedStateMachine):
             assert self.issued.setdefault(hit.id, (hit.target, hit.path)) == (hit.target, hit.path)
 
     def vector(self, name):
-        with open_image(self.root / "data" / name) as picture:
-            return self.model.embed_images(self.model.view(picture, None)[None])[0]
+        with open_image(self.root / "data" / name) as image:
+            return self.model.embed_images(self.model.view(image, None)[None])[0]
 
     def teardown(self):
         self.search("a road")
@@ -199,3 +205,64 @@ class Updates(RuleBasedStateMachine):
 
 TestUpdates = Updates.TestCase
 TestUpdates.settings = settings(max_examples=8, stateful_step_count=20)
+
+
+def replace_after_planning(monkeypatch, change):
+    """`change` is called once, after the next build has read the headers and before it reads any pixels."""
+    original = Committer.__init__
+
+    def start(*arguments):
+        monkeypatch.setattr(Committer, "__init__", original)
+        change()
+        original(*arguments)
+
+    monkeypatch.setattr(Committer, "__init__", start)
+
+
+@pytest.mark.parametrize("size", [600, 700], ids=["same size", "other size"])
+def test_a_file_replaced_during_a_build_is_right_after_the_next(tmp_path, folder, sky, monkeypatch, size):
+    save(folder / "a.jpg")
+    old = write_raster(folder / "b.tif", bands_of(scene(1, size=600)))
+    new = write_raster(tmp_path / "new.tif", bands_of(scene(2, size=size)), transform=from_origin(7e5, 5e6, 0.5, 0.5))
+    replace_after_planning(monkeypatch, lambda: new.replace(old))
+    build(folder, sky)
+    build(folder, sky), build(folder, clean := tmp_path / "clean.sky")
+    for (key, vector), (clean_key, clean_vector) in zip(stored(sky).values(), stored(clean).values(), strict=True):
+        assert (key, vector @ clean_vector) == (clean_key, pytest.approx(1, abs=1e-3))
+    with closing(Catalog(sky)) as one, closing(Catalog(clean)) as other:
+        assert read_files(one)["b.tif"] == read_files(other)["b.tif"]
+
+
+def test_a_copied_product_keeps_its_ids_until_a_band_changes(tmp_path, folder, sky):
+    name = "LC08_L2SP_042034_20230605_20230611_02_T1_SR_B{}.TIF".format
+    for number, values in zip((4, 3, 2), bands_of(scene()).astype("uint16") + 1, strict=True):
+        write_raster(folder / name(number), values[None])
+    build(folder, sky)
+    before, copy = stored(sky).keys(), shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)
+    build(copy, sky)
+    assert stored(sky).keys() == before
+    write_raster(copy / name(2), bands_of(scene(1))[:1].astype("uint16") + 1)
+    build(copy, sky)
+    assert min(stored(sky)) > max(before)
+
+
+def test_an_empty_raster_is_read_again_only_when_it_changes(folder, sky, built, monkeypatch):
+    write_raster(folder / "empty.tif", np.zeros((3, 96, 96), "uint8"), nodata=0)
+    [skipped] = build(folder, sky)["skipped"]
+    with monkeypatch.context() as patch:
+        patch.delattr(SceneModel, "view")
+        assert build(folder, sky)["skipped"] == [skipped]
+    write_raster(folder / "empty.tif", bands_of(scene()))
+    assert build(folder, sky)["skipped"] == []
+    assert "empty.tif" in ids_by_path(sky)
+
+
+def test_losing_the_box_annotations_needs_prune(folder, sky):
+    save(folder / "a.png")
+    (folder / "classes.txt").write_text("car")
+    (folder / "a.txt").write_text("0 0.5 0.5 0.25 0.5")
+    build(folder, sky, own_boxes=True)
+    (folder / "a.txt").write_text("")
+    with pytest.raises(SkyseekError):
+        build(folder, sky)
+    assert len(stored(sky, "regions")) == 1

@@ -1,4 +1,4 @@
-"""The parts of CUDA that decoding on a card uses, acted out on the CPU."""
+"""The parts of CUDA that nvJPEG decoding uses, simulated on the CPU."""
 
 from contextlib import nullcontext
 from functools import partial
@@ -8,7 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from retrieval.models.scene import card_jpegs
+from indexer import parallel
+from indexer.building import encode, plan
+from indexer.building.executors import Executor
+from retrieval.models import nvjpeg
 from retrieval.models.scene.model import SceneModel
 from retrieval.models.scene.torch_runner import ImageRunner
 
@@ -36,8 +39,8 @@ class Graph(TorchDispatchMode):
                 old.copy_(new)
 
 
-def pretend_card(monkeypatch, decode=None):
-    """A CPU model then takes JPEGs as a card's does. `decode` stands for nvJPEG."""
+def fake_gpu(monkeypatch, decode=None):
+    """A CPU model then takes JPEGs as a GPU's does. `decode` stands for nvJPEG."""
     from torchcodec import decoders
 
     decode = decode or decoders.decode_jpeg
@@ -47,11 +50,14 @@ def pretend_card(monkeypatch, decode=None):
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "graph", lambda graph, capture_error_mode: graph)
-    monkeypatch.setattr(card_jpegs, "SMALL_BATCH", 2)
-    monkeypatch.setattr(SceneModel, "_on_card", property(lambda model: ImageRunner(model._archive, "cpu")))
-    monkeypatch.setattr(SceneModel, "jpeg_encoder", _jpeg_encoder)
+    monkeypatch.setattr(nvjpeg, "SMALL_BATCH", 2)
+    monkeypatch.setattr(SceneModel, "gpu_runner", property(lambda model: ImageRunner(model._archive, "cpu")))
+    monkeypatch.setattr(encode, "gpu_jpeg_encoder", nvjpeg.jpeg_encoder)
 
 
-def _jpeg_encoder(model):
-    with model._starting:
-        return model._card_jpegs
+def read_in_processes(monkeypatch):
+    """A build then reads headers and pixels in forked processes, as it does for many images on a GPU."""
+    monkeypatch.setattr(Executor, "uses_local_gpu", True)
+    monkeypatch.setattr(encode, "MIN_IMAGES_FOR_PROCESSES", 0)
+    monkeypatch.setattr(plan, "HEADERS_PER_JOB", 16)
+    monkeypatch.setattr(parallel, "cores", lambda: 3)

@@ -91,8 +91,8 @@ def test_a_huge_scene_is_read_by_windows(tmp_path):
     with rasterio.open(tmp_path / "a.tif", "w", **profile, **UTM) as file:
         file.write(bands_of(scene(size=256)), window=((30_000, 30_256), (20_000, 20_256)))
     tracemalloc.start()
-    with open_image(tmp_path / "a.tif") as picture:
-        assert np.array_equal(picture.pixels((20_000, 30_000, 20_256, 30_256), 256), scene(size=256))
+    with open_image(tmp_path / "a.tif") as image:
+        assert np.array_equal(image.pixels((20_000, 30_000, 20_256, 30_256), 256), scene(size=256))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6

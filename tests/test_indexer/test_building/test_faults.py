@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from indexer import build
-from indexer.building.writer import writing
 from retrieval import Collection, SkyseekError
+from retrieval.store.writer import writing
 from tests.generated_data import contents, save, write_captions
 from tests.killing import kill_builds
 
@@ -49,7 +49,7 @@ def test_a_second_writer_is_refused_while_readers_go_on(folder, sky, built):
 
 @pytest.mark.parametrize("pattern", ["images-*", "captions-*", "scene-*"])
 @pytest.mark.parametrize("damage", ["flipped", "cut", "deleted"])
-def test_a_damaged_file_is_named_and_the_next_index_mends_it(skyseek, folder, sky, built, pattern, damage):
+def test_a_damaged_file_is_named_and_the_next_index_repairs_it(skyseek, folder, sky, built, pattern, damage):
     [path] = (sky / "data").glob(pattern)
     data = path.read_bytes()
     path.write_bytes(data[:-9] + bytes([data[-9] ^ 1]) + data[-8:] if damage == "flipped" else data[:-500])

@@ -1,3 +1,0 @@
-from retrieval.search.faiss_index import tuned_index as compress
-
-__all__ = ["compress"]

@@ -1,0 +1,107 @@
+"""Encoding videos. Each is decoded once, for both the scene model and the object tracker."""
+
+import math
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from indexer.building.encode import Encoded, ReadChunk
+from indexer.building.executors import Executor, Models
+from indexer.building.options import BuildOptions
+from indexer.building.sources import Chunk
+from indexer.building.tracks import MIN_CONFIDENCE, Track, Tracker
+from indexer.parallel import cores, ordered_map, raise_if_cancelled
+from retrieval.errors import ImageError
+from retrieval.imagery.reader import ImageReader
+from retrieval.imagery.video import frames
+from retrieval.store.writer import NewItem
+
+if TYPE_CHECKING:
+    from retrieval.models.region.model import Detections
+
+MOTION_WIDTH = 160
+"""Frames are compared at this width, which averages a camera's noise away."""
+MOTION_LEVELS, MOTION_PIXELS = 16, 3
+"""A frame has motion if this many of those pixels have changed by more than this many levels of 255."""
+
+
+class VideoJob(NamedTuple):
+    location: Path
+    chunk: Chunk | None
+    """None if its frames are indexed already, and only its objects are wanted."""
+
+
+class EncodedVideo(NamedTuple):
+    frames: Encoded | None
+    tracks: list[Track] | None
+    error: ImageError | None = None
+
+
+class _Sample(NamedTuple):
+    time: float
+    frame: ImageReader
+    is_indexed: bool
+    has_motion: bool
+
+
+def encode_videos(
+    executor: Executor, jobs: Sequence[VideoJob], options: BuildOptions
+) -> Generator[EncodedVideo, None, None]:
+    # The cores that are left over when there are few videos work on several frames of each at once.
+    threads = 1 if executor.is_remote else math.ceil(cores() / max(1, len(jobs)))
+    return executor.map(partial(_encode_video, options, threads), jobs)
+
+
+def _encode_video(options: BuildOptions, threads: int, models: Models, job: VideoJob) -> EncodedVideo:
+    tracker = Tracker() if options.tracks_objects else None
+
+    def look(sample: _Sample) -> tuple[float, np.ndarray | None, "Detections | None"]:
+        pixels = models.scene.view(sample.frame, None)[..., :3] if job.chunk and sample.is_indexed else None
+        return sample.time, pixels, models.region.find(sample.frame, MIN_CONFIDENCE) if sample.has_motion else None
+
+    items, batch, blocks, detections = [], [], [], None
+    try:
+        for time, pixels, found in ordered_map(look, _samples(job.location, options), threads):
+            raise_if_cancelled()
+            detections = found or detections  # Where nothing moved, the last detections still hold.
+            if tracker and detections:
+                tracker.update(time, detections, is_repeat=found is None)
+            if pixels is not None:
+                items.append(NewItem(time=time))
+                batch.append(pixels)
+                if len(batch) == models.scene.batch_size:
+                    blocks.append(models.scene.embed_images(np.stack(batch)).astype(np.float16))
+                    batch = []
+    except ImageError as error:
+        return EncodedVideo(None, None, error)
+    tracks = tracker.tracks() if tracker else None
+    if not job.chunk:
+        return EncodedVideo(None, tracks)
+    last = models.scene.embed_images(np.stack(batch)) if batch else np.empty((0, models.scene.dimension))
+    vectors = np.concatenate([*blocks, last], dtype=np.float16)
+    return EncodedVideo(Encoded([ReadChunk.checked(job.chunk, items)], vectors), tracks)
+
+
+def _samples(location: Path, options: BuildOptions) -> Iterable[_Sample]:
+    """The frames that are needed: the first of each `--every` interval, and those that the tracker looks at."""
+    if not options.tracks_objects:
+        return (_Sample(time, frame, True, False) for time, frame in frames(location, options.every))
+    return _tracked_samples(location, options.every, options.tracking_interval)
+
+
+def _tracked_samples(location: Path, every: float, step: float) -> Iterator[_Sample]:
+    last_interval, last_detected = -1, None
+    for time, frame in frames(location, step):
+        interval = math.floor(time / every + 1e-6)
+        small = np.asarray(frame.preview(None, MOTION_WIDTH), np.int16)
+        # Against the last frame that the detector saw, so that slow motion adds up.
+        has_motion = last_detected is None or _differ(small, last_detected)
+        yield _Sample(time, frame, interval > last_interval, has_motion)
+        last_interval, last_detected = interval, small if has_motion else last_detected
+
+
+def _differ(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape != other.shape or (np.abs(one - other).max(2) > MOTION_LEVELS).sum() >= MOTION_PIXELS
