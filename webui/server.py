@@ -23,7 +23,7 @@ def lane_of(method: str, path: str, query: str) -> str:
         return "map"
     if path.startswith(("/api/batch", "/api/export", "/api/count")):
         return "bulk"
-    if method == "POST" or path.endswith(("/thumbnail", "/image", "/heat")):
+    if method == "POST" or path.endswith(("/thumbnail", "/image", "/frame", "/heat")):
         return "images"
     parameters = dict(parse_qsl(query))
     depth = sum(

@@ -78,7 +78,11 @@ class Snapshot:
         """The file, or the frame of a video, that an item comes from."""
         if item.path is None:
             raise QueryError(f"Id {item.id} is a built-in description, and has no image.", "id")
-        path = self.imagery / item.path
-        if ".." in Path(item.path).parts or Path(item.path).is_absolute():
-            raise CollectionError(f"The catalog names {item.path}, which is outside the indexed folder.")
+        path = self.path_of(item.path)
         return open_image(path, self.bands) if item.time is None else frame_at(path, item.time)
+
+    def path_of(self, name: str) -> Path:
+        """Where a file of the catalog is."""
+        if ".." in Path(name).parts or Path(name).is_absolute():
+            raise CollectionError(f"The catalog names {name}, which is outside the indexed folder.")
+        return self.imagery / name

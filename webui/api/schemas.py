@@ -1,5 +1,6 @@
 """The API's parameters and answers. They validate requests and generate the OpenAPI document."""
 
+import re
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from retrieval import Filter, Hit, Query, limits
 from retrieval.exports import FORMATS
 from retrieval.options import Option, options_of
 from retrieval.search.details import Details, Overview
+from webui.service import service
 
 MAX_HITS = 10_000
 MAX_QUERIES_PER_BATCH = 1_000
@@ -55,6 +57,8 @@ def parameters_of(cls: type, **replaced: Any) -> dict[str, Any]:
 
 def _as_object(value: Any) -> Any:
     """Text is parsed here, since `Filter` would take it for a file's name."""
+    if isinstance(value, str) and re.fullmatch("[0-9a-f]{24}", value):
+        return flask.json.loads(service().upload("within", value))
     if isinstance(value, str) and not isinstance(value := flask.json.loads(value), dict):
         raise ValueError("must be a GeoJSON object")
     return value
@@ -62,7 +66,9 @@ def _as_object(value: Any) -> Any:
 
 _WITHIN = (
     Annotated[str | dict[str, Any] | None, AfterValidator(_as_object)],
-    Field(None, description="Only what touches these polygons: GeoJSON, as an object or as text."),
+    Field(
+        None, description="Only what touches these polygons: GeoJSON, as an object or as text, or an id from /api/area."
+    ),
 )
 FilterParameters = create_model("FilterParameters", __base__=Parameters, **parameters_of(Filter, within=_WITHIN))
 QueryParameters = create_model("QueryParameters", __base__=FilterParameters, **parameters_of(Query))
@@ -70,8 +76,11 @@ QueryParameters = create_model("QueryParameters", __base__=FilterParameters, **p
 
 class Search(QueryParameters):  # type: ignore[misc, valid-type]
     strict: bool = Field(True, description="If false, a text with no known word gets a notice and no hits, not a 400.")
+    upload: Text | None = Field(None, description="Search with this image: an id from /api/uploads.")
 
     def as_query(self, image: bytes | None = None) -> Query:
+        if image is None and self.upload:
+            image = service().upload("upload", self.upload)
         return Query.of(image=image, **{name: getattr(self, name) for name in self.model_fields_set & _DECLARED})
 
 
@@ -107,6 +116,14 @@ class Version(Parameters):
     v: Text | None = Field(
         None, description="The collection's `generation`. With it, the answer may be cached for good."
     )
+
+
+class Moment(Version):
+    time: float = Field(ge=0, le=1e8, description="Seconds into the video.")
+
+
+class Video(BaseModel):
+    duration: float = Field(description="In seconds.")
 
 
 class TilePath(Parameters):
@@ -157,6 +174,7 @@ ServedOverview = create_model(
 
 
 class Area(BaseModel):
+    id: str
     geometry: dict[str, Any] = Field(description="GeoJSON, in degrees.")
     bounds: list[float]
 

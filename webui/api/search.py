@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 from flask import Response, request
 
 from retrieval import Answer
-from retrieval.areas import read_area
 from retrieval.errors import QueryError
 from retrieval.exports import FORMATS
 from webui.api.errors import api_routes
-from webui.api.schemas import Area, AreaUpload, Batch, BatchResults, Export, Search, SearchForm, TimedResults
+from webui.api.schemas import Batch, BatchResults, Export, Search, SearchForm, TimedResults
 from webui.service import reading
 
 MAX_HITS_PER_BATCH = 100_000
@@ -55,16 +54,6 @@ def export(query: Export) -> Response:
 def export_by_form(query: Export, form: SearchForm) -> Response:
     """Download the hits for an uploaded image, or with parameters too long for an address"""
     return _download(_with_form_fields(query), _image_of(form))
-
-
-@routes.post("/area", responses={200: Area})
-def area(form: AreaUpload) -> dict[str, Any]:
-    """An uploaded GeoJSON, GeoPackage or zipped Shapefile as one geometry in degrees, to pass as `within`"""
-    try:
-        geometry = read_area(form.file.read())
-    except ValueError as error:
-        raise QueryError(f"The file {error}.", "file") from error
-    return {"geometry": geometry.__geo_interface__, "bounds": geometry.bounds}
 
 
 def _image_of(form: SearchForm) -> bytes | None:
