@@ -24,6 +24,10 @@ class ImageError(SkyseekError):
         return f"{self.args[0]}: {self.reason}"
 
 
+class UnavailableError(ImageError):
+    """A file could not be reached, because of its server or disk. It may well be read on the next try."""
+
+
 class ModelError(SkyseekError):
     """A model cannot be found, opened or trained."""
 

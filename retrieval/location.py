@@ -1,57 +1,116 @@
-"""Where imagery lies: a folder on disk, or a prefix in an S3 bucket that behaves as one."""
+"""Where imagery lies: a folder on disk, a prefix in an S3 bucket, or the images that a URL or a STAC source lists.
+
+Each kind of root gives one of its images as `root / path`, which `open_image` takes.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any, Self, cast
+from urllib.parse import urlsplit, urlunsplit
 
 from retrieval.errors import DatasetError
 
-BLOCK = 2**18
-"""Bytes to a request. It is small, so that reading a window of a COG fetches little else."""
+_URL = re.compile(r"https?://", re.I)
 
 
-def locate(folder: str | Path) -> Path:
-    if not str(folder).startswith("s3://"):
-        return Path(folder)
-    # The address is stored in the collection, so it must hold no secret.
-    if not re.fullmatch(r"s3://[\w.-]+(/[^?]*)?", str(folder)):
-        raise DatasetError("Give a bucket as s3://bucket/prefix. Credentials come from AWS's usual settings.")
-    try:
-        import s3fs  # noqa: F401
-        from upath import UPath
-    except ImportError as error:
-        raise DatasetError("Reading from S3 needs skyseek's `s3` extra.") from error
-    return cast(
-        Path,
-        UPath(
-            str(folder),
-            default_block_size=BLOCK,
-            default_cache_type="blockcache",
-            config_kwargs={"retries": {"mode": "standard", "max_attempts": 6}},
-        ),
-    )
+@dataclass(frozen=True, repr=False)
+class Asset:
+    """One image of a URL or STAC source."""
+
+    name: str
+    addresses: tuple[str, ...]
+    """One file, or the files to show as red, green and blue."""
+    date: str | None = None
+    bbox: tuple[float, float, float, float] | None = None
+    """The area to index. Tiles outside it are not fetched."""
+    item_url: str | None = None
+    """If the addresses are signed, the STAC item that gives them afresh."""
+
+    def stored(self) -> dict[str, Any]:
+        """What a collection keeps in order to read the image again. It holds no secret."""
+        return {"addresses": [without_secrets(address) for address in self.addresses], "item_url": self.item_url}
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, repr=False)
+class AssetRoot:
+    """A URL or STAC source, standing where a folder does."""
+
+    address: str
+    """Without secrets."""
+    assets: Mapping[str, Asset] = field(default_factory=dict, compare=False)
+    signed_url: str | None = field(default=None, compare=False)
+    """The URL of a single image as the user gave it, signature included."""
+
+    def __truediv__(self, path: str) -> Asset:
+        return self.assets.get(path) or Asset(path, (self.signed_url or self.address,))
+
+    def absolute(self) -> Self:
+        return self
+
+    def resolve(self) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return self.address
+
+
+def locate(source: str | Path, stored_assets: Mapping[str, Any] | None = None) -> Path:
+    """The root that `source` names. `stored_assets` has each image's `Asset.stored()`, for a STAC source."""
+    address = str(source)
+    if stored_assets:
+        assets = {
+            path: Asset(path, tuple(stored["addresses"]), item_url=stored["item_url"])
+            for path, stored in stored_assets.items()
+        }
+        return cast(Path, AssetRoot(address, assets))
+    if is_url(address):
+        return cast(Path, AssetRoot(without_secrets(address), signed_url=address))
+    if address.startswith("s3://"):
+        from retrieval.remote.s3 import bucket_path
+
+        return bucket_path(address)
+    if scheme := re.match(r"(\w{2,})://", address):
+        raise DatasetError(f"{scheme[1]}:// is not supported. Give a folder, a file, s3:// or an http(s) URL.")
+    return Path(source)
+
+
+def is_url(address: str) -> bool:
+    return bool(_URL.match(address))
 
 
 def is_remote(path: object) -> bool:
     return not isinstance(path, Path | bytes)
 
 
+def without_secrets(address: str) -> str:
+    """A URL without its user, password and query, since any parameter may be a signature or a key."""
+    if "://" not in address:
+        return address
+    try:
+        parts = urlsplit(address)
+    except ValueError:
+        return "an invalid URL"
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+
 @contextmanager
 def as_os_errors(path: object) -> Iterator[None]:
     """S3's client has errors of its own, for a server that is down or credentials that are missing."""
-    if not is_remote(path):
+    if getattr(path, "protocol", None) != "s3":
         yield
         return
-    from botocore.exceptions import BotoCoreError, ClientError
+    from retrieval.remote.s3 import translate_errors
 
-    try:
+    with translate_errors():
         yield
-    except (BotoCoreError, ClientError) as error:
-        raise OSError(str(error)) from error
 
 
 def reason_of(error: OSError) -> str:
     text = error.strerror or ("no such file" if isinstance(error, FileNotFoundError) else str(error))
-    return text[:1].lower() + text[1:]
+    return text[:1].lower() + text[1:] if text[1:2].islower() else text

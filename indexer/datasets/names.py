@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Hashable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from retrieval.imagery.open import SUFFIXES
+from retrieval.imagery.formats import IMAGE_SUFFIXES
 
 _MASK_FOLDER = re.compile(r"(?:^|/)(?:segmentation[^/]*|masks?|labels?|annotations?|gt)/", re.I)
 
@@ -97,7 +97,7 @@ class _Candidates:
 def stem_of(name: str) -> str:
     """Without an image's suffix. Any other dot is part of the name, as in `a_jpg.rf.01ab`."""
     stem, suffix = posixpath.splitext(name)
-    return stem if suffix.lower() in SUFFIXES else name
+    return stem if suffix.lower() in IMAGE_SUFFIXES else name
 
 
 @cache

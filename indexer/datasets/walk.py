@@ -1,19 +1,16 @@
 """Listing a dataset folder."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from retrieval.errors import DatasetError, ImageError
-from retrieval.imagery.open import SUFFIXES
-from retrieval.imagery.products import group_products
-from retrieval.imagery.video import VIDEO_SUFFIXES
-from retrieval.imagery.vrt import sources_of
+from retrieval.errors import DatasetError
+from retrieval.imagery.files import group_files, is_imagery_file
 from retrieval.location import as_os_errors, is_remote, reason_of
 from retrieval.store.layout import CATALOG
 
-INDEXED_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
 ANNOTATION_SUFFIXES = frozenset(
     {".json", ".jsonl", ".csv", ".tsv", ".parquet", ".txt", ".xml", ".mat", ".yaml", ".yml", ".names", ".labels"}
 )
@@ -37,14 +34,40 @@ class Listing:
         return [path for path in self.annotations if path.lower().endswith(endings)]
 
 
-def walk(root: Path) -> Listing:
-    listing = _list_bucket(root) if is_remote(root) else _list_disk(root)
-    for red, others in group_products(listing.images).items():
-        listing.companions[red] = [root / path for path in others]
-        listing.images[red] += "".join(f" {listing.images.pop(path)}" for path in others)
-    listing.images = {path: listing.images[path] for path in sorted(listing.images)}
+def walk(source: Path) -> Listing:
+    """List a folder, or one file. The root of a file's listing is the folder that it is in."""
+    if is_remote(source):
+        listing = _list_bucket(source)
+    else:
+        listing = _list_beside(source) if source.is_file() else _list_disk(source)
+    root, stamps = listing.root, listing.images
+    files = group_files(root, stamps)
+    images, skipped = files.images, files.skipped
+    if root != source:
+        skipped = {source.name: skipped[source.name]} if source.name in skipped else {}
+        images = {} if skipped else {source.name: images.get(source.name, [])}
+    listing.images = {}
+    listing.unreadable |= skipped
+    for path, others in images.items():
+        try:
+            parts = [stamps.get(part) or file_stamp((root / part).stat()) for part in (path, *others)]
+        except OSError as error:
+            listing.unreadable[path] = reason_of(error)
+            continue
+        listing.images[path] = " ".join(parts)
+        if others:
+            listing.companions[path] = [root / other for other in others]
     listing.annotations.sort()
     return listing
+
+
+def _list_beside(file: Path) -> Listing:
+    """The files that may belong to this one: its sidecars, or its product's other bands."""
+    listing = Listing(file.parent)
+    with suppress(OSError), os.scandir(file.parent) as entries:
+        for entry in entries:
+            _list(entry, "", listing)
+    return Listing(file.parent, listing.images)
 
 
 def _list_bucket(root: Any) -> Listing:
@@ -55,10 +78,12 @@ def _list_bucket(root: Any) -> Listing:
             objects = root.fs.find(root.path, detail=True)
     except OSError as error:
         raise DatasetError(f"{root} cannot be listed: {reason_of(error)}") from error
+    if list(objects) == [root.path]:
+        listing, prefix = Listing(root.parent), root.path.removesuffix(root.name)
     for key, about in objects.items():
         path, suffix = key.removeprefix(prefix), os.path.splitext(key)[1].lower()
         if not any(map(_is_clutter, path.split("/"))):
-            if suffix in INDEXED_SUFFIXES:
+            if is_imagery_file(path):
                 listing.images[path] = f"{about['size']}:{about['ETag']}"
             elif suffix in ANNOTATION_SUFFIXES:
                 listing.annotations.append(path)
@@ -67,7 +92,7 @@ def _list_bucket(root: Any) -> Listing:
 
 def _list_disk(root: Path) -> Listing:
     if not root.is_dir():
-        raise DatasetError(f"{root} is not a folder." if root.exists() else f"{root}: no such folder.")
+        raise DatasetError(f"{root} is not a folder." if root.exists() else f"{root}: no such folder or file.")
     listing, seen = Listing(root), set[tuple[int, int]]()
     folders, links = [""], list[str]()
     while folders or links:
@@ -96,18 +121,14 @@ def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
             listing.unreadable[printable] = "its name is not valid UTF-8"
         elif entry.is_dir():
             return True
+        elif is_imagery_file(entry.name):
+            status = entry.stat()  # Raises for a link to a disk that is not mounted.
+            if entry.is_file():
+                listing.images[path] = file_stamp(status)
         elif suffix in ANNOTATION_SUFFIXES and entry.is_file():
             listing.annotations.append(path)
-        elif suffix in INDEXED_SUFFIXES or entry.is_symlink():
-            status = entry.stat()  # Raises for a link to a disk that is not mounted.
-            if suffix in INDEXED_SUFFIXES and entry.is_file():
-                stamp = file_stamp(status)
-                if suffix == ".vrt":
-                    listing.companions[path] = list(sources_of(Path(entry)))
-                    stamp += "".join(f" {file_stamp(part.stat())}" for part in listing.companions[path])
-                listing.images[path] = stamp
-    except ImageError as error:
-        listing.unreadable[path] = error.reason
+        elif entry.is_symlink():
+            entry.stat()
     except OSError as error:
         listing.unreadable[path] = reason_of(error)
     return False

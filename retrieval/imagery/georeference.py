@@ -1,6 +1,7 @@
 """Between a file's pixels and degrees on the Earth."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,7 +16,9 @@ Corners = tuple[tuple[float, float], ...]
 
 DEGREES = "EPSG:4326"
 EARTH_RADIUS = 6_371_008.8
-POINTS_A_SIDE = 8
+POINTS_PER_SIDE = 8
+CONTROL_POINT_PIXELS = 2
+"""How far control points may stray from a flat grid before the grid would give wrong places."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,58 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class Position:
+    """Where the camera was. Every part of the image has this one point as its footprint."""
+
+    longitude: float
+    latitude: float
+
+    @classmethod
+    def checked(cls, longitude: float, latitude: float) -> "Position | None":
+        """None for numbers that are no position. A camera without a GPS fix writes zeros."""
+        is_position = abs(longitude) <= 180 and abs(latitude) <= 90 and (longitude or latitude)
+        return cls(longitude, latitude) if is_position else None
+
+    @classmethod
+    def from_exif(
+        cls, latitude: Sequence[float], north_south: str, longitude: Sequence[float], east_west: str
+    ) -> "Position | None":
+        """From degrees, minutes and seconds, and the letters of the hemispheres."""
+        signs = {"N": 1, "E": 1, "S": -1, "W": -1}
+        angles = [
+            signs.get(letter.strip()[:1].upper(), math.nan) * sum(abs(part) / 60**n for n, part in enumerate(parts))
+            for parts, letter in ((longitude, east_west), (latitude, north_south))
+        ]
+        return cls.checked(*angles)
+
+    def footprint(self, box: object = None) -> Footprint:
+        point = self.longitude, self.latitude
+        return Footprint((*point, *point), (point,) * 4)
+
+
+@dataclass(frozen=True)
 class Georeference:
     crs: str
     transform: tuple[float, ...]
+
+    @classmethod
+    def of(cls, crs: Any, transform: Any, control_points: tuple[Sequence[Any], Any]) -> "Georeference | None":
+        """From rasterio's transform, or from its control points if they fit a flat grid."""
+        from rasterio.transform import from_gcps
+
+        points, points_crs = control_points
+        if transform.is_identity and len(points) >= 3 and not (transform := from_gcps(points)).is_degenerate:
+            errors = [math.dist(~transform * (point.x, point.y), (point.col, point.row)) for point in points]
+            crs = (points_crs or crs) if max(errors) <= CONTROL_POINT_PIXELS else None
+        if not crs or transform.is_identity or transform.is_degenerate:
+            return None
+        return cls(crs.to_wkt(), tuple(transform)[:6])
 
     def footprint(self, box: tuple[float, float, float, float]) -> Footprint | None:
         """Where a pixel box lies, or None if some of its outline is off the Earth."""
         x0, y0, x1, y1 = box
         # Points along the sides, since a straight side is a curve in degrees.
-        places, turns = np.arange(4 * POINTS_A_SIDE + 1) / POINTS_A_SIDE, np.arange(5)
+        places, turns = np.arange(4 * POINTS_PER_SIDE + 1) / POINTS_PER_SIDE, np.arange(5)
         outline = self.to_degrees(
             np.interp(places, turns, [x0, x0, x1, x1, x0]), np.interp(places, turns, [y0, y1, y1, y0, y0])
         )
@@ -46,8 +92,15 @@ class Georeference:
         if east - west > 360 - 1e-6:
             west, east = -180, 180
         bounds = (_wrap(west), float(south), -_wrap(-east), float(north))
-        corners = np.stack([longitudes + bounds[0] - west, latitudes], axis=1)[:-1:POINTS_A_SIDE]
+        corners = np.stack([longitudes + bounds[0] - west, latitudes], axis=1)[:-1:POINTS_PER_SIDE]
         return Footprint(bounds, tuple(map(tuple, corners.tolist())))
+
+    def pixel_box(self, bounds: Bounds) -> tuple[float, float, float, float] | None:
+        """The pixels around an area, or None if the file's projection does not reach all of it."""
+        west, south, east, north = bounds
+        grid = np.meshgrid(np.linspace(west, east + 360 * (east < west), 17), np.linspace(south, north, 17))
+        points = self.to_pixels(grid[0].ravel(), grid[1].ravel())
+        return (*points.min(1).tolist(), *points.max(1).tolist()) if np.isfinite(points).all() else None
 
     def metres_per_pixel(self, x: float, y: float) -> float | None:
         """Measured on the ground at a pixel, since a projection's own metres may be stretched."""

@@ -1,74 +1,155 @@
-"""The one way in for an image, indexed or asked for: its first bytes choose the reader."""
+"""The one way to open an image, whether it is indexed, shown or used as a query. Its first bytes choose the reader."""
 
-import re
+import os
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from retrieval import limits
-from retrieval.errors import ImageError
-from retrieval.imagery.photo import FORMATS, Photo
+from retrieval.errors import ImageError, UnavailableError
+from retrieval.imagery.dates import date_in_name, product_date
+from retrieval.imagery.formats import (
+    HEADER_BYTES,
+    RAW_SUFFIXES,
+    UNSUPPORTED,
+    Format,
+    identify,
+    raw_format,
+    suffix_of,
+    world_suffixes,
+)
+from retrieval.imagery.photo import Photo
 from retrieval.imagery.products import band_files
 from retrieval.imagery.reader import ImageReader
-from retrieval.imagery.vrt import sources_of
-from retrieval.location import as_os_errors, is_remote, reason_of
+from retrieval.location import Asset, as_os_errors, is_remote, reason_of
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".jp2", ".vrt"})
-
-_HEAD = 256
-_GDAL_DRIVERS = {
-    "JPEG": re.compile(rb"\xff\xd8\xff"),
-    "PNG": re.compile(rb"\x89PNG"),
-    "WEBP": re.compile(rb"RIFF....WEBP", re.S),
-    "BMP": re.compile(rb"BM"),
-    "GTiff": re.compile(rb"II[*+]\0|MM\0[*+]"),
-    "JP2OpenJPEG": re.compile(rb"\0\0\0\x0cjP  |\xffO\xffQ"),
-    "VRT": re.compile(rb".*<VRTDataset", re.S),
-}
+if TYPE_CHECKING:
+    from retrieval.imagery.raster import Raster
+    from retrieval.imagery.sources import Source
 
 
-def open_image(source: Path | bytes, bands: Sequence[int] | None = None) -> ImageReader:
-    """Open a file, or an upload's bytes.
+def open_image(source: Path | bytes | Asset, bands: Sequence[int] | None = None, *, query: bool = False) -> ImageReader:
+    """Open a file, an upload's bytes, or an image of a URL or STAC source.
 
-    `bands` picks what to show as red, green and blue, counting from 1. A plain photo is in colour, and ignores it.
+    `bands` picks what to show as red, green and blue, counting from 1. A plain photo ignores it. So does a `query`
+    that is an ordinary colour image, or that does not have those bands.
     """
-    if isinstance(source, bytes):
-        return _open_upload(source, bands)
     try:
-        with as_os_errors(source):
-            return _open_file(source, bands)
+        if isinstance(source, bytes):
+            return _open_upload(source, bands, query)
+        if isinstance(source, Asset):
+            image = _open_asset(source, bands)
+        else:
+            with as_os_errors(source):
+                image = _open_file(source, bands, query)
     except OSError as error:
-        raise ImageError(source, reason_of(error)) from error
+        raise UnavailableError(source, reason_of(error)) from error
+    image.acquired = image.acquired or date_in_name(source.name)
+    return image
 
 
-def _open_upload(data: bytes, bands: Sequence[int] | None) -> ImageReader:
+def _open_upload(data: bytes, bands: Sequence[int] | None, query: bool) -> ImageReader:
     name = "the uploaded image"
-    driver, plain = _identify(data[:_HEAD], name, allow_vrt=False)  # A VRT can name other files and addresses.
-    if plain:
-        return Photo(data, name, limits.UPLOAD_PIXELS)
-    from retrieval.imagery.raster import Raster
-
-    return Raster([data], name, driver, bands, limits.UPLOAD_PIXELS)
+    format = _format_of(data[:HEADER_BYTES], name, is_local=False)
+    if format.pillow:
+        return Photo(data, name, format.pillow, limits.UPLOAD_PIXELS)
+    return _open_raster([(data, format)], name, bands, query, limits.UPLOAD_PIXELS)
 
 
-def _open_file(path: Path, bands: Sequence[int] | None) -> ImageReader:
+def _open_file(path: Path, bands: Sequence[int] | None, query: bool) -> ImageReader:
+    name, is_local = str(path), not is_remote(path)
     with path.open("rb") as file:
-        head = file.read(_HEAD)
-        driver, plain = _identify(head, path, allow_vrt=not is_remote(path))
-        # GDAL keeps a photo's coordinate system in this file, and no place is known without one.
-        if plain and not path.with_name(f"{path.name}.aux.xml").exists():
-            return Photo(head + file.read() if is_remote(path) else path, str(path), limits.PHOTO_PIXELS)
-    from retrieval.imagery.raster import Raster
+        format = _format_of(header := file.read(HEADER_BYTES), name, is_local)
+        if format.pillow:
+            return _open_photo(path, path if is_local else header + file.read(), format, bands)
+    if files := band_files(path, bands):
+        raster = _open_raster([(file, format) for file in files], name, None)
+    else:
+        raster = _open_raster([(path, format)], name, bands, query)
+    # Sentinel-2's COGs are named B04.tif and so on, in a folder that has the scene's name.
+    raster.acquired = raster.acquired or date_in_name(path.name) or product_date(path.parent.name)
+    return raster
 
-    if driver == "VRT":
-        sources_of(path)
-    files = band_files(path, bands)
-    return Raster(files or [path], str(path), driver, None if files else bands, limits.RASTER_PIXELS)
+
+def _open_photo(path: Path, content: Path | bytes, format: Format, bands: Sequence[int] | None) -> ImageReader:
+    """A photo is read by GDAL only if its sidecars give it a georeference."""
+    name = str(path)
+    stem, suffix = os.path.splitext(name)
+    notices: tuple[str, ...] = ()
+    sidecars = (f"{name}.aux.xml", f"{stem}.prj", stem + world_suffixes(suffix)[0], f"{stem}.PRJ", f"{name}.prj")
+    if format.gdal and _any_exists(path, sidecars):
+        raster = _open_raster([(path, format)], name, None)
+        if raster.georeference:
+            return _with_bands(raster, bands, query=False) if bands and max(bands) <= raster.band_count else raster
+        notices = raster.notices
+        raster.close()
+    photo = Photo(content, name, str(format.pillow), limits.PHOTO_PIXELS)
+    photo.notices = notices
+    return photo
 
 
-def _identify(head: bytes, name: object, allow_vrt: bool) -> tuple[str, bool]:
-    """GDAL's name for the format, and whether Pillow reads it rightly."""
-    driver = next((driver for driver, magic in _GDAL_DRIVERS.items() if magic.match(head)), None)
-    if driver is None or (driver == "VRT" and not allow_vrt):
-        raise ImageError(name, "not a JPEG, PNG, WebP, BMP, TIFF or JPEG 2000 image" if head else "the file is empty")
-    deep = driver == "PNG" and head[24:25] == b"\x10"  # Pillow would clip 16 bits to white.
-    return driver, driver in FORMATS and not deep
+def _open_asset(asset: Asset, bands: Sequence[int] | None) -> ImageReader:
+    from retrieval.imagery.sources import read_bytes
+    from retrieval.remote.assets import open_files
+
+    files = open_files(asset)
+    formats = [_format_of(read_bytes(file, 0, HEADER_BYTES), asset.name, isinstance(file, Path)) for file in files]
+    image: ImageReader
+    if len(files) == 1 and formats[0].pillow:
+        file = files[0]
+        if not isinstance(file, Path) and file.size > 4 * limits.PHOTO_PIXELS:
+            raise ImageError(asset, f"{file.size:,} bytes is too large for a photo")
+        content = file if isinstance(file, Path) else file.read(0, file.size)
+        image = Photo(content, asset.name, formats[0].pillow, limits.PHOTO_PIXELS)
+    else:
+        image = raster = _open_raster(list(zip(files, formats, strict=True)), asset.name, None if files[1:] else bands)
+        if asset.bbox:
+            raster.restrict_to(asset.bbox)
+    if asset.date:
+        image.acquired = date.fromisoformat(asset.date)
+    elif not image.acquired:
+        image.acquired = date_in_name(asset.name) or product_date(asset.stored()["addresses"][0])
+    return image
+
+
+def _open_raster(
+    files: Sequence[tuple["Source", Format]],
+    name: str,
+    bands: Sequence[int] | None,
+    query: bool = False,
+    max_pixels: int | None = None,
+) -> "Raster":
+    from retrieval.imagery.raster import Raster  # GDAL takes a while to import, and photos do not need it.
+
+    sources = [(source, format.gdal or "GTiff") for source, format in files]
+    return _with_bands(Raster(sources, name, max_pixels or limits.RASTER_PIXELS), bands, query)
+
+
+def _with_bands(raster: "Raster", bands: Sequence[int] | None, query: bool) -> "Raster":
+    try:
+        if bands and not (query and (max(bands) > raster.band_count or raster.is_colour)):
+            raster.show_bands(bands)
+    except ImageError:
+        raster.close()
+        raise
+    return raster
+
+
+def _any_exists(beside: Path, names: Sequence[str]) -> bool:
+    if is_remote(beside):
+        return any(beside.with_name(name.rpartition("/")[2]).exists() for name in names)
+    return any(os.access(name, os.F_OK) for name in names)  # Much faster than Path.exists, and this is every photo.
+
+
+def _format_of(header: bytes, name: str, is_local: bool) -> Format:
+    if not header:
+        raise ImageError(name, "the file is empty")
+    suffix = suffix_of(name)
+    is_raw = is_local and suffix in RAW_SUFFIXES | {".img"} and not header.startswith(b"EHFA")
+    format = (raw_format(name) if is_raw else None) or identify(header, name)
+    if not format:
+        raise ImageError(name, UNSUPPORTED.get(suffix, "not a JPEG, PNG, TIFF or other image that skyseek reads"))
+    if not (format.is_self_contained or is_local):
+        raise ImageError(name, f"a {format.gdal} file can name other files, so it is read only from a local disk")
+    return format

@@ -1,19 +1,20 @@
 """Turning 16-bit and floating-point values into bytes, by one rule for a whole scene."""
 
 import math
-import threading
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from cachetools import LRUCache
 
-CLIPPED = 1
+CLIPPED_PERCENT = 1
 """The percentage of values beyond each end of the range."""
 DARKEST_MEDIAN, LIFTED_MEDIAN = 0.12, 0.25
+HUGE = 1e30
+"""No measurement is this large, and the extremes of floating-point types are common fill values."""
 
-_known: "LRUCache[Hashable, Stretch]" = LRUCache(1024)
-_lock = threading.Lock()
+_NEGATIVE_FILLS = (-999, -9999, -28672, -32767, -32768, -99999, -999999, -(2**31) + 1, -(2**31))
+_POSITIVE_FILLS = (9999, 32767, 65535, 99999, 1e20, 2**31 - 1, 2**32 - 1)
+_MIN_DISTINCT_VALUES = 16
+"""With fewer, the raster is a mask or a map of classes, whose values may lie far apart."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Stretch:
     def fitted(cls, values: np.ndarray) -> "Stretch":
         if not values.size:
             return cls(0, 1)
-        least, low, median, high, most = np.percentile(values, [0, CLIPPED, 50, 100 - CLIPPED, 100]).tolist()
+        percents = [0, CLIPPED_PERCENT, 50, 100 - CLIPPED_PERCENT, 100]
+        least, low, median, high, most = np.percentile(values.astype(np.float64), percents).tolist()
         if high == low:
             return cls(least, most) if most > least else cls(least - 1, least + 1)
         share = (median - low) / (high - low)
@@ -41,13 +43,24 @@ class Stretch:
         return np.asarray(255 * shares**self.gamma + 0.5, np.uint8)
 
 
-def scene_stretch(identity: Hashable, samples: Iterable[np.ndarray]) -> Stretch:
-    """The stretch for a scene's valid values. Each of its tiles asks, so it is kept under `identity`, if any."""
-    with _lock:
-        if identity in _known:
-            return _known[identity]
-    stretch = Stretch.fitted(np.concatenate([sample.ravel() for sample in samples]).astype(np.float64))
-    if identity:
-        with _lock:
-            _known[identity] = stretch
-    return stretch
+def find_fill_values(values: np.ndarray) -> tuple[float, ...]:
+    """The values that stand for missing data in a sample [bands, N], although no tag says so.
+
+    Such a value is repeated, and lies outside the range of the others. It is a customary one, such as -9999, or it is
+    the smallest value, far below the rest and the same in all bands.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    is_customary = np.isin(
+        distinct, np.array(_NEGATIVE_FILLS + _POSITIVE_FILLS, values.dtype if values.dtype.kind == "f" else float)
+    )
+    repeated = counts > max(len(values), values.size // 1000)
+    candidates = repeated & is_customary
+    if not candidates.all() and repeated[least := int(np.argmin(candidates & (distinct < 0)))]:
+        candidates[least] |= (values == distinct[least]).all(0).sum() * len(values) > counts[least] / 2
+    if not candidates.any():
+        return ()
+    if (~candidates).sum() < _MIN_DISTINCT_VALUES:
+        return tuple(distinct[candidates & is_customary & (distinct < 0)].tolist())
+    low, high = np.percentile(values[~np.isin(values, distinct[candidates])].astype(float), [0.5, 99.5])
+    gaps = np.maximum(low - distinct, distinct - high) / max(high - low, 1e-30)
+    return tuple(distinct[candidates & (gaps > np.where(is_customary, 0.1, 1))].tolist())

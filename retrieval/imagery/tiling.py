@@ -1,4 +1,4 @@
-"""Covering a picture with overlapping windows."""
+"""Covering an image with overlapping tiles."""
 
 import math
 from collections.abc import Iterator

@@ -79,7 +79,7 @@ class Embedder:
         wanted = [self._embedded[query.text]] if query.text else []
         if query.image is not None:
             source = query.image if isinstance(query.image, bytes) else Path(query.image)
-            with open_image(source, self._snapshot.bands) as image:
+            with open_image(source, self._snapshot.bands, query=True) as image:
                 wanted.append(self._pixels(image, query.box))
         if query.like:
             crop = query.box if query.image is None else None
