@@ -10,6 +10,7 @@ from retrieval.errors import CollectionError
 from retrieval.location import locate
 from retrieval.models.device import choose_device
 from retrieval.query import Answer, Hit, Query
+from retrieval.search.counts import Count, Counts, count_items
 from retrieval.search.details import Details, Overview, details_of, overview_of
 from retrieval.search.embedding import Models
 from retrieval.search.milvus import Milvus
@@ -44,6 +45,8 @@ class Collection:
     def search(self, text: str | None = None, k: int = 10, **options: Any) -> list[Hit]:
         """The best `k` hits. `options` are the fields of `Query` and `Filter`. Unknown words are logged as warnings."""
         [answer] = self.answer([Query.of(text, k=k, **options)])
+        if answer.counts:
+            log.info("Images with %s.", " and ".join(count.description for count in answer.counts))
         for warning in answer.warnings:
             log.warning(warning)
         return answer.hits
@@ -55,6 +58,18 @@ class Collection:
         """
         with self.reading() as reader:
             return reader.answer(queries, strict)
+
+    def count(self, by: str | Sequence[str] = (), **options: Any) -> list[dict[str, Any]]:
+        """A row for each label, or each value of `by`, with its `count`. `options` are `target` and the filters."""
+        counts = self.tally(Count.of(by=by, **options))
+        for notice in counts.notices:
+            log.warning(notice)
+        return counts.rows
+
+    def tally(self, request: Count, with_geometries: bool = False) -> Counts:
+        """The rows of `count` with its notices, and if asked a geometry for each."""
+        with self.reading() as reader:
+            return count_items(reader, request, with_geometries)
 
     def details(self, id: int) -> Details:
         """An item with its file's captions and objects."""

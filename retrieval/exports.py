@@ -1,4 +1,4 @@
-"""Hits as a table, JSON, CSV and GeoJSON. The columns come from the fields of `Hit`."""
+"""Hits and counts as a table, JSON, CSV and GeoJSON. The columns of hits come from the fields of `Hit`."""
 
 import csv
 import io
@@ -12,6 +12,8 @@ from retrieval.query import Hit
 
 if TYPE_CHECKING:
     from shapely import Geometry
+
+    from retrieval.search.counts import Counts
 
 _CSV_COLUMNS = {one.name: one.metadata.get("columns") for one in fields(Hit)}
 CSV_HEADER = ("rank", *(name for field, own in _CSV_COLUMNS.items() for name in ([field] if own is None else own)))
@@ -45,6 +47,8 @@ def table_rows(hits: Sequence[Hit]) -> list[list[object]]:
         value = getattr(hit, name)
         if name == "path" and hit.builtin:
             return "(built-in description)"
+        if name == "score" and value == hit.count:
+            return None
         if name in ("score", "probability") and value is not None:
             return f"{value:.3f}"
         return ",".join(map(str, value)) if isinstance(value, tuple) else value
@@ -89,6 +93,27 @@ FORMATS = {
     "json": Format(to_json, "application/json"),
     "csv": Format(to_csv, "text/csv"),
     "geojson": Format(to_geojson, "application/geo+json"),
+}
+
+
+def count_table(counts: "Counts") -> list[list[object]]:
+    """The header, and then the rows."""
+    header = [*counts.keys, "count", *["km2"] * any("km2" in row for row in counts.rows)]
+    return [[*header], *([row.get(name) for name in header] for row in counts.rows)]
+
+
+def _counts_to_geojson(counts: "Counts") -> str:
+    features = [
+        {"type": "Feature", "geometry": getattr(geometry, "__geo_interface__", None), "properties": row}
+        for row, geometry in zip(counts.rows, counts.geometries or (), strict=True)
+    ]
+    return json_text({"type": "FeatureCollection", "features": features})
+
+
+COUNT_FORMATS: dict[str, Callable[["Counts"], str]] = {
+    "json": lambda counts: json_text(counts.rows),
+    "csv": lambda counts: csv_text(count_table(counts)),
+    "geojson": _counts_to_geojson,
 }
 
 

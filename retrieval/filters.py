@@ -7,8 +7,9 @@ A test returns conditions, which say nothing of SQL or Milvus: the store and eac
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -27,7 +28,7 @@ class Compare(NamedTuple):
     """A test of one of the fields in `store.selection.FIELDS`."""
 
     field: str
-    operator: Literal["==", ">=", "<=", "in", "matches"]
+    operator: Literal["==", ">=", "<=", "in", "matches", "during"]
     value: Any
 
 
@@ -38,10 +39,11 @@ class Touches(NamedTuple):
 
 
 class Contains(NamedTuple):
-    """The image holds at least `count` regions that have one of these labels."""
+    """The image holds this many regions that have one of these labels."""
 
     labels: tuple[str, ...]
     fewest: int
+    most: int = 2**62
 
 
 Condition = Compare | Touches | Contains
@@ -53,11 +55,13 @@ class Classes:
 
     labels: Sequence[str] = ()
     parents: Mapping[str, str] = field(default_factory=dict)
+    taught: Mapping[str, str] = field(default_factory=dict)
+    """Each taught class, with the set that its members are in."""
 
     @property
     def names(self) -> list[str]:
         """All that a filter can name."""
-        return list(dict.fromkeys([*self.labels, *self.parents.values()]))
+        return list(dict.fromkeys([*self.labels, *self.parents.values(), *self.taught]))
 
     def covered_by(self, name: str) -> tuple[str, ...]:
         """A class and all of its descendants."""
@@ -115,6 +119,20 @@ def _parse_day(day: str | date) -> str:
         raise ValueError(f"must be a date such as 2024-05-31, not {day!r}") from None
 
 
+def _parse_period(period: str) -> str:
+    period = period.strip().upper().replace(" ", "T")
+    with suppress(ValueError):
+        if re.fullmatch(r"[0-9]{2,4}(:[0-5][0-9])?", period) and not re.fullmatch(r"[0-9]{4}", period):
+            return period
+        if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}(:[0-9]{2})?)?", period) and datetime.fromisoformat(
+            period
+        ):
+            return period
+    raise ValueError(
+        f"must be a day, an hour or a minute, as in 2024-05-31, 2024-05-31T14 or 2024-05-31T14:05; not {period!r}"
+    )
+
+
 def _parse_counts(counts: str | Mapping[str, int] | Iterable[tuple[str, int]]) -> tuple[tuple[str, int], ...] | None:
     if isinstance(counts, str):
         pairs = [re.fullmatch(r"\s*([^:=]+?)\s*[:=]\s*([0-9]{1,9})\s*", part) for part in counts.split(",")]
@@ -162,6 +180,12 @@ class Filter:
         parse=_parse_day,
         test=lambda day, _: [Compare("date", "<=", day)],
     )
+    during: str | None = _filter(
+        "Only what was first seen in this day, hour or minute, written as `count` writes it: 2024-05-31T14.",
+        metavar="TIME",
+        parse=_parse_period,
+        test=lambda period, _: [Compare("clock", "during", period)],
+    )
     label: str | None = _filter(
         "Only regions of this class or its subclasses.",
         metavar="CLASS",
@@ -201,12 +225,22 @@ class Filter:
         parse=_parse_counts,
         test=lambda counts, classes: [Contains(classes.covered_by(name), fewest) for name, fewest in counts],
     )
+    at_most: str | Mapping[str, int] | Sequence[tuple[str, int]] | None = _filter(
+        "Only images that hold at most this many objects, as in bus:2.",
+        metavar="CLASS:N,...",
+        targets=["images"],
+        parse=_parse_counts,
+        test=lambda counts, classes: [Contains(classes.covered_by(name), 0, most) for name, most in counts],
+    )
 
     def __post_init__(self) -> None:
         clean_options(self)
 
     def __bool__(self) -> bool:
         return any(value is not None for value in vars(self).values())
+
+    def applies_to(self, target: str) -> bool:
+        return all(target in one.metadata["targets"] for one in fields(self) if getattr(self, one.name) is not None)
 
     def conditions(self, target: str, classes: Classes) -> tuple[Condition, ...]:
         """What an item of `target` must pass."""

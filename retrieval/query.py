@@ -3,9 +3,8 @@
 # ruff: noqa: RUF009 (an option is a dataclass field)
 
 import operator
-import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,9 +12,7 @@ from retrieval.errors import QueryError
 from retrieval.filters import Filter
 from retrieval.options import clean_options, option, options_of
 from retrieval.store.layout import TARGETS
-
-_NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_COUNT = re.compile(rf"\b(at least|more than)\s+([0-9]{{1,9}}|{'|'.join(_NUMBER_WORDS)})\s+", re.I)
+from retrieval.typed_counts import Reading, TypedCount, read_counts
 
 
 def _parse_box(box: str | Sequence[float]) -> tuple[int, int, int, int] | None:
@@ -71,21 +68,22 @@ class Query:
         """Whether hits are ranked by similarity. Otherwise the query lists what passes its filter."""
         return bool(self.text or self.image is not None or self.like)
 
-    def with_typed_counts(self, classes: Sequence[str]) -> "Query":
-        """Move each phrase such as "at least 5 trucks" from the text to the filter."""
-        text, counts = self.text or "", {}
-        if self.target != "images" or not _COUNT.search(text):
-            return self
-        for name in sorted(classes, key=len, reverse=True):
-            if phrase := re.search(rf"{_COUNT.pattern}{re.escape(name)}(?:e?s)?\b", text, re.I):
-                number = int(phrase[2]) if phrase[2].isdigit() else _NUMBER_WORDS.index(phrase[2].lower()) + 1
-                counts[name] = number + (phrase[1].lower() == "more than")
-                text = text.replace(phrase[0], " ")
-        if not counts:
-            return self
-        rest = re.sub(r"\b(?:and|with|images?|frames?)\b|\W", " ", text, flags=re.I).strip()
-        given: Any = self.filter.at_least or ()
-        return replace(self, text=rest, filter=replace(self.filter, at_least=dict(given) | counts))
+    def with_typed_counts(self, classes: Sequence[str]) -> "tuple[Query, Reading]":
+        """Move each phrase such as "at least 5 trucks" from the text to the filter, and say what was understood."""
+        reading = read_counts(self.text or "", classes) if self.target != "captions" else Reading([], "", [])
+        if self.target != "images":
+            return self, Reading([], "", ["Counts apply to images. Add --in images."] if reading.counts else [])
+        if not reading.counts:
+            return self, reading
+        bounds: dict[str, Any] = {}
+        for side, stricter in (("at_least", max), ("at_most", min)):
+            bounds[side] = dict(getattr(self.filter, side) or ())
+            for count in reading.counts:
+                if (number := getattr(count, side)) is not None:
+                    bounds[side][count.label] = stricter(number, bounds[side].get(count.label, number))
+        # --not and --unlike need something to move away from.
+        text = reading.rest or (reading.counts[0].label if self.not_texts or self.unlike else None)
+        return replace(self, text=text, filter=replace(self.filter, **bounds)), reading
 
 
 def _optional(*, columns: Sequence[str] | None = None, in_table: bool = True) -> Any:
@@ -122,6 +120,8 @@ class Hit:
     """When the image was acquired, in ISO 8601."""
     probability: float | None = _optional()
     """That it belongs to the taught class which the query names."""
+    count: int | None = _optional()
+    """How many objects of the counted classes the image holds, if the query counts any."""
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None or key == "path"}
@@ -133,13 +133,15 @@ class Answer:
     unknown_words: dict[str, list[str]]
     """Words that the model left out, each with the nearest spellings that it knows."""
     notices: list[str]
+    counts: list[TypedCount] = field(default_factory=list)
+    """The counts that were understood in the text."""
 
     @property
     def warnings(self) -> list[str]:
         return [f"Ignored {_describe_unknown(self.unknown_words)}."] * bool(self.unknown_words) + self.notices
 
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"hits": [hit.as_json() for hit in self.hits]}
+        return vars(self) | {"hits": [hit.as_json() for hit in self.hits], "counts": list(map(asdict, self.counts))}
 
 
 class UnknownId(QueryError):

@@ -84,15 +84,14 @@ def overview_of(reader: Reader) -> Overview:
 
 def _overview(reader: Reader) -> Overview:
     catalog, classes = reader.catalog, reader.snapshot.classes
-    counts, labels, dates = summary(catalog), items.label_counts(catalog), items.dates(catalog)
+    counts, dates = summary(catalog), items.dates(catalog)
     boxes = np.array([file.bounds for file in items.placed_files(catalog)]).reshape(-1, 4)
     boxes[:, 2] += 360 * (boxes[:, 2] < boxes[:, 0])
     return Overview(
         generation=reader.snapshot.generation,
-        **{name: counts[name] for name in ("files", "images", "captions", "regions")},
+        **{name: counts[name] for name in ("files", "images", "captions", "regions", "class_counts")},
         classes=classes.names,
         parents=dict(classes.parents),
-        class_counts={name: sum(labels.get(one, 0) for one in classes.covered_by(name)) for name in classes.names},
         splits=items.splits(catalog),
         dated=bool(dates),
         dates=dates,

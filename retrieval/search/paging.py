@@ -17,7 +17,7 @@ MAX_DEPTH = 2**31
 def page(catalog: Catalog, ranked: Iterator[tuple[int, float]], query: Query) -> list[Hit]:
     end = min(query.offset + query.k, MAX_DEPTH)
     start = min(query.offset, end)
-    if not query.has_vector and not query.distinct and not query.filter.at_least:
+    if not query.has_vector and not query.distinct and not (query.filter.at_least or query.filter.at_most):
         return read_hits(catalog, islice(ranked, start, end))
     hits = _read_lazily(catalog, (pair for pair in ranked if pair[0] not in query.unlike), end)
     if query.target == "captions":

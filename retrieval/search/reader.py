@@ -1,7 +1,7 @@
 """Answering queries, all from the same commit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -27,9 +27,13 @@ class Reader:
     models: Models
 
     def answer(self, queries: Sequence[Query], strict: bool = True) -> list[Answer]:
-        queries = [query.with_typed_counts(self.snapshot.classes.names) for query in queries]
-        batches = groupby(queries, lambda query: (query.target, query.filter, query.has_vector))
-        return [answer for _, batch in batches for answer in self._answer_batch(list(batch), strict)]
+        read = [query.with_typed_counts(self.snapshot.classes.names) for query in queries]
+        batches = groupby((query for query, _ in read), lambda query: (query.target, query.filter, query.has_vector))
+        answers = (answer for _, batch in batches for answer in self._answer_batch(list(batch), strict))
+        return [
+            replace(answer, counts=typed.counts, notices=typed.notices + answer.notices)
+            for answer, (_, typed) in zip(answers, read, strict=True)
+        ]
 
     def item(self, id: int) -> Hit:
         return read_item(self.catalog, id)
@@ -42,7 +46,7 @@ class Reader:
 
     def scores(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
         """The id, ascending, and the score of every item that passes the query's filter."""
-        query = query.with_typed_counts(self.snapshot.classes.names)
+        query, _ = query.with_typed_counts(self.snapshot.classes.names)
         vectors, selection = self.snapshot.sets[query.target], self.select(query)
         ids = vectors.ids(selection)
         if query.has_vector:
@@ -50,8 +54,8 @@ class Reader:
         if query.target == "regions":
             self.snapshot.model_for("regions")
             return ids, confidences(self.catalog, ids)
-        if counted := {label for one in selection.conditions if isinstance(one, Contains) for label in one.labels}:
-            return ids, region_counts(self.catalog, ids, sorted(counted))
+        if counted := _counted_labels(selection):
+            return ids, region_counts(self.catalog, ids, counted)
         return ids, np.ones(len(ids))
 
     def heat(self, item: Hit, query: Query) -> np.ndarray:
@@ -90,7 +94,14 @@ class Reader:
             if fault:
                 yield Answer([], unknown, [fault.summary])
             else:
-                yield Answer(page(self.catalog, next(rankings), query), unknown, list(selection.notices))
+                hits = self._with_counts(page(self.catalog, next(rankings), query), selection)
+                yield Answer(hits, unknown, list(selection.notices))
+
+    def _with_counts(self, hits: list[Hit], selection: Selection) -> list[Hit]:
+        if not (counted := _counted_labels(selection)):
+            return hits
+        counts = region_counts(self.catalog, np.array([hit.id for hit in hits]), counted)
+        return [replace(hit, count=int(count)) for hit, count in zip(hits, counts, strict=True)]
 
     def _listing(self, query: Query) -> Iterator[tuple[int, float]]:
         """Everything that passes the filter, by score and then by id."""
@@ -102,3 +113,7 @@ class Reader:
 
         ids, scores = self.snapshot.cached(("listing", query.target, query.filter), ranking)
         return zip(map(int, ids), map(float, scores), strict=True)
+
+
+def _counted_labels(selection: Selection) -> list[str]:
+    return sorted({label for one in selection.conditions if isinstance(one, Contains) for label in one.labels})

@@ -6,8 +6,10 @@ from typing import Any
 
 from retrieval.errors import CollectionError
 from retrieval.files import checksum
+from retrieval.filters import Classes
 from retrieval.store.catalog import Catalog
 from retrieval.store.files import FileState
+from retrieval.store.items import label_counts
 from retrieval.store.layout import CATALOG, DATA, FIRST_BUILD, TARGETS
 
 
@@ -17,12 +19,19 @@ def summary(catalog: Catalog) -> dict[str, Any]:
     return {
         "files": catalog.value("SELECT count(*) FROM files WHERE state != ?", FileState.PARTIAL.value),
         **{target: catalog.value(count, target) for target in TARGETS},
+        "class_counts": class_counts(catalog),
         "skipped": [dict(row) for row in catalog.db.execute("SELECT path, reason FROM skipped ORDER BY path")],
         "folder": str(catalog.imagery()),
         **{key: model and str(model) for key, model in models.items()},
         "options": catalog.meta("options"),
         "format": catalog.value("PRAGMA user_version"),
     }
+
+
+def class_counts(catalog: Catalog) -> dict[str, int]:
+    """The regions of each class, with those of its subclasses."""
+    classes, labels = Classes(list(catalog.meta("classes", {})), catalog.meta("parents") or {}), label_counts(catalog)
+    return {name: sum(labels.get(label, 0) for label in classes.covered_by(name)) for name in classes.names}
 
 
 def is_intact(path: Path, expected: str) -> bool:

@@ -18,10 +18,20 @@ class Field(NamedTuple):
     """Given if some items lack the field. A filter on it then reports how many it left out."""
 
 
+# The minute at which an item was first seen. A video without a clock gives hours and minutes from its start.
+_SECONDS = "CAST(coalesce(items.since, items.time, 0) AS INTEGER)"
+_CLOCK = f"""(SELECT CASE
+    WHEN length(coalesce(started, acquired)) > 10
+        THEN strftime('%Y-%m-%dT%H:%M', substr(coalesce(started, acquired), 1, 19), {_SECONDS} || ' seconds')
+    WHEN items.time NOT NULL THEN printf('%02d:%02d %s', {_SECONDS} / 3600, {_SECONDS} / 60 % 60, acquired)
+    ELSE acquired
+END FROM files WHERE files.id = items.file)"""
+
 FIELDS = {
     "path": Field("path", of_file=True),
     "split": Field("split", of_file=True, description="split"),
     "date": Field("substr(acquired, 1, 10)", of_file=True, description="acquisition date"),
+    "clock": Field(_CLOCK),
     "label": Field("label"),
     "confidence": Field("confidence"),
     "size": Field("max(x1 - x0, y1 - y0)"),
@@ -96,8 +106,8 @@ def _numbers(catalog: Catalog, ids: np.ndarray, sql: str, *values: object) -> np
 
 def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
     match condition:
-        case Contains(labels, fewest):
-            return f"{_REGION_COUNT} >= ?", [json.dumps(labels), fewest]
+        case Contains(labels, fewest, most):
+            return f"{_REGION_COUNT} BETWEEN ? AND ?", [json.dumps(labels), fewest, most]
         case Touches(area):
             # Only the area's bounds are tested here. An item across the antimeridian also lies a turn to the west.
             west, south, east, north = area.bounds
@@ -109,6 +119,8 @@ def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
             if operator == "matches":
                 lowered = "lower" if value.isascii() else "casefold"  # SQLite's own is faster, but knows only ASCII.
                 sql, value = f"('/' || {lowered}({field.sql}) || '/') GLOB ?", f"*/{value}/*"
+            elif operator == "during":
+                sql, value = f"(' ' || {field.sql} || ' ') GLOB ?", f"* {value}[T: ]*"
             elif operator == "in":
                 sql, value = f"{field.sql} {_AMONG}", json.dumps(value)
             else:
