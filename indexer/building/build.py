@@ -131,7 +131,7 @@ class _Build:
                     if video.frames:
                         committer.add_images(video.frames)
                     if labeller and video.tracks is not None and source.path in committer.files:
-                        regions = Regions.of_tracks(source.path, video.tracks, self.options)
+                        regions = Regions.of_tracks(source.path, video.tracks, self.options, source.header.footprint)
                         committer.add_regions(regions, labeller.labels(regions.vectors))
                     advance(source.images)
                     self.writer.commit_if_due()
@@ -169,7 +169,7 @@ class _Build:
                 "Encoding %s%s. That needs about %s MB of disk, and %s MB is free.",
                 counted(files, "file"),
                 f", which give{'s' * (files == 1)} up to {images:,} tiles or frames" if images != files else "",
-                f"{needed / 1e6:,.1f}",
+                f"{max(0.1, needed / 1e6):,.1f}",
                 f"{shutil.disk_usage(self.catalog.folder).free // 10**6:,}",
             )
         return images

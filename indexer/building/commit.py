@@ -12,7 +12,7 @@ from indexer.building.encode import Encoded, ReadChunk
 from indexer.building.plan import Plan, skip_version
 from indexer.building.regions import Regions
 from indexer.datasets.dataset import Dataset
-from retrieval.errors import ImageError
+from retrieval.errors import ImageError, UnavailableError
 from retrieval.store.files import FileRecord, FileState, Progress, Skipped, has_items, read_skipped
 from retrieval.store.writer import NewItem, Writer
 from retrieval.terminal import counted, log
@@ -75,7 +75,8 @@ class Committer:
         """List a file as skipped. It keeps its last whole version, if it has one."""
         if path not in self._failed:
             self._failed.add(path)
-            self._undo_progress(path)
+            if not isinstance(error, UnavailableError):  # After an outage, the next run resumes where this one stopped.
+                self._undo_progress(path)
             self._writer.skip(path, Skipped(error.reason))
 
     def _record(self, read: ReadChunk, next_id: int) -> FileRecord:

@@ -214,6 +214,7 @@ class _Encoder:
         with open_image(source.location, self.bands) as image:
             if (image.width, image.height) != (header.width, header.height):
                 raise ImageError(source.location, "it was replaced during the build; the next run will read it")
+            image.prefetch(boxes)
             for box in boxes:
                 if not is_empty(pixels := self.model.view(image, box), tile=box is not None):
                     yield NewItem(box, image.footprint(box)), pixels[..., :3]

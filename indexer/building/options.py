@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from indexer.building.tiling import DEFAULT_SIDE, parse_tile
+from indexer.building.tiling import AUTO, parse_tile
 from indexer.datasets.captions.discovery import NO_CAPTIONS, name_within
 from indexer.datasets.classes import read_classes
 from indexer.datasets.text import normal_split
@@ -22,7 +22,7 @@ FIXED = ("tile", "bands", "every")
 class BuildOptions:
     split: str | None = None
     captions: str | None = None
-    tile: list[str] = field(default_factory=lambda: [str(DEFAULT_SIDE)])
+    tile: list[str] = field(default_factory=lambda: [AUTO])
     bands: list[int] | None = None
     every: float = 1.0
     track_every: float | None = None
@@ -69,8 +69,8 @@ def _parse_bands(given: str | Sequence[int]) -> list[int]:
 
 
 def _parse_seconds(flag: str, seconds: float) -> float:
-    if not (math.isfinite(seconds) and seconds >= 0.001):
-        raise DatasetError(f"{flag} takes a number of seconds, 0.001 or more; not {seconds}.")
+    if not 0.001 <= seconds <= 1e6:
+        raise DatasetError(f"{flag} takes a number of seconds, from 0.001 to 1,000,000; not {seconds}.")
     return float(seconds)
 
 

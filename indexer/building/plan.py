@@ -1,6 +1,7 @@
 """The first stage of a build: compare the folder with the catalog, and decide what to do. Nothing is written."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from retrieval.errors import CollectionError, ImageError
 from retrieval.location import is_remote
 from retrieval.store.catalog import Catalog
 from retrieval.store.files import FileRecord, FileState, Skipped, files_with, read_files, read_skipped
-from retrieval.terminal import counted, progress
+from retrieval.terminal import counted, log, progress
 
 MAX_DROPPED_SHARE = 0.1
 """Losing more than this share of the files, or of their annotations, needs --prune."""
@@ -86,12 +87,23 @@ def make_plan(
         done = kept[path].progress if path in kept else None
         start = done.parts_done if done and done.version == source.progress_key else 0
         (images if header.seconds is None else videos).extend(Chunk(source, n) for n in range(start, source.chunks))
+    _report_notices([chunk for chunk in images if chunk.is_last])
     return Plan(kept, updated, dropped, skipped, images, videos)
 
 
 def skip_version(dataset: Dataset, path: str) -> str:
     """An empty image stays empty until it changes, or until a caption makes it one image in place of tiles."""
     return f"{dataset.listing.images[path]} {path in dataset.captions.texts}"
+
+
+def _report_notices(chunks: Sequence[Chunk]) -> None:
+    """Each distinct notice is given once, however many files it is about."""
+    paths = defaultdict(list)
+    for source, _ in chunks:
+        for notice in source.header.notices:
+            paths[notice].append(source.path)
+    for notice, (first, *others) in paths.items():
+        log.warning("%s%s: %s", first, f" and {counted(len(others), 'other file')}" if others else "", notice)
 
 
 def _same_content(files: Sequence[FileRecord], dataset: Dataset) -> Iterable[bool]:

@@ -19,10 +19,10 @@ from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import describe
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import ImageError
-from retrieval.imagery.georeference import Georeference
+from retrieval.imagery.formats import is_video
+from retrieval.imagery.georeference import Footprint, Georeference, Position
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import PixelBox
-from retrieval.imagery.video import is_video
 from retrieval.models.region.storing import as_stored, from_stored
 from retrieval.store.catalog import Catalog
 from retrieval.store.files import FileRecord, FileState
@@ -46,6 +46,8 @@ class RegionTask(NamedTuple):
     """Stored with the file, so that a later build sees when its regions should be made in another way."""
     own: Boxes | None = None
     """The dataset's own boxes, if those are wanted in place of detections."""
+    footprint: Footprint | None = None
+    """Where a video was taken, if its file says."""
     parts: int = 1
     """A large scene is searched in several jobs."""
 
@@ -61,14 +63,18 @@ class Regions(NamedTuple):
     tracks: Sequence[Sequence[TrackBox]] = ()
 
     @classmethod
-    def of_tracks(cls, path: str, tracks: Sequence[Track], options: BuildOptions) -> "Regions":
+    def of_tracks(
+        cls, path: str, tracks: Sequence[Track], options: BuildOptions, footprint: Footprint | None
+    ) -> "Regions":
         """A region for each track, shown by its highest-confidence detection."""
         items, boxes = [], []
         for track in tracks:
             rounded = [round(confidence, 3) for confidence in track.confidences]
             boxes.append(list(map(TrackBox, track.times, _pixel_boxes(np.array(track.boxes)), rounded)))
             time, box, confidence = boxes[-1][track.best]
-            items.append(NewItem(box, time=time, since=track.times[0], until=track.times[-1], confidence=confidence))
+            items.append(
+                NewItem(box, footprint, time=time, since=track.times[0], until=track.times[-1], confidence=confidence)
+            )
         confidences = np.array([track.confidences[track.best] for track in tracks])
         vectors = as_stored(np.array([track.vector for track in tracks]), confidences) if tracks else np.empty((0, 0))
         return cls(path, _made_from(path, None, options), items, vectors, boxes)
@@ -112,7 +118,7 @@ def plan_regions(files: Iterable[FileRecord], dataset: Dataset, options: BuildOp
         is_indexed = file.state == FileState.COMPLETE and file.stamp == dataset.listing.images.get(file.path)
         if is_indexed and file.regions != made_from:
             parts = 1 if own or is_video(file.path) else math.ceil(file.width * file.height / PIXELS_PER_JOB)
-            tasks.append(RegionTask(file.path, dataset.root / file.path, made_from, own, parts))
+            tasks.append(RegionTask(file.path, dataset.root / file.path, made_from, own, _point_of(file), parts))
     return tasks
 
 
@@ -135,12 +141,12 @@ def find_regions(
         with closing(encode_videos(executor, [VideoJob(task.location, None) for task in videos], options)) as tracked:
             for task, video in zip(videos, tracked, strict=True):
                 advance(1)
-                yield task, video.error or Regions.of_tracks(task.path, video.tracks or [], options)
+                yield task, video.error or Regions.of_tracks(task.path, video.tracks or [], options, task.footprint)
 
 
 class _Detected(NamedTuple):
     detections: "Detections"
-    place: Georeference | None
+    place: Georeference | Position | None
 
 
 def _detect(bands: Sequence[int] | None, models: Models, job: tuple[RegionTask, int]) -> _Detected | ImageError:
@@ -150,10 +156,10 @@ def _detect(bands: Sequence[int] | None, models: Models, job: tuple[RegionTask, 
     try:
         with open_image(task.location, bands) as image:
             if not task.own:
-                return _Detected(models.region.find(image, part=part, parts=task.parts), image.georeference)
+                return _Detected(models.region.find(image, part=part, parts=task.parts), image.place)
             boxes = task.own.in_pixels(image.width, image.height)
             vectors = models.region.embed_boxes(image, boxes)
-            return _Detected(Detections(boxes, np.ones(len(boxes)), vectors), image.georeference)
+            return _Detected(Detections(boxes, np.ones(len(boxes)), vectors), image.place)
     except ImageError as error:
         return error
 
@@ -170,6 +176,10 @@ def _merged(task: RegionTask, results: Sequence[_Detected | ImageError]) -> Regi
         for box, confidence in zip(_pixel_boxes(boxes), confidences.tolist(), strict=True)
     ]
     return Regions(task.path, task.made_from, items, as_stored(vectors, confidences))
+
+
+def _point_of(file: FileRecord) -> Footprint | None:
+    return Footprint(file.bounds, (file.bounds[:2],) * 4) if file.bounds and is_video(file.path) else None
 
 
 def _made_from(path: str, own: Boxes | None, options: BuildOptions) -> str:

@@ -10,10 +10,11 @@ from indexer.building.tiling import WHOLE, count_tiles
 from indexer.datasets.walk import Listing, file_stamp
 from retrieval.errors import ImageError
 from retrieval.files import checksum
+from retrieval.imagery.formats import is_video
 from retrieval.imagery.georeference import Footprint
 from retrieval.imagery.open import open_image
 from retrieval.imagery.photo import Photo
-from retrieval.imagery.video import duration, frame_at, is_video
+from retrieval.imagery.video import VideoInfo, probe
 from retrieval.location import is_remote
 
 TILES_PER_CHUNK = 256
@@ -33,13 +34,13 @@ class Header(NamedTuple):
     """The length of a video."""
     has_windows: bool = False
     """Whether a part of it can be read without decoding the whole."""
+    notices: tuple[str, ...] = ()
 
 
 def read_header(location: Path, bands: Sequence[int] | None = None) -> Header | ImageError:
     try:
         if is_video(location.name):
-            frame = frame_at(location, 0)
-            return Header(frame.width, frame.height, seconds=duration(location))
+            return _video_header(probe(location))
         with open_image(location, bands) as image:
             width, height, grid = image.width, image.height, image.georeference
             return Header(
@@ -49,9 +50,21 @@ def read_header(location: Path, bands: Sequence[int] | None = None) -> Header | 
                 footprint=image.footprint(),
                 acquired=image.acquired.isoformat() if image.acquired else None,
                 has_windows=not isinstance(image, Photo),
+                notices=image.notices,
             )
     except ImageError as error:
         return error
+
+
+def _video_header(video: VideoInfo) -> Header:
+    return Header(
+        video.width,
+        video.height,
+        footprint=video.position.footprint((0, 0, video.width, video.height)) if video.position else None,
+        acquired=video.start.date().isoformat() if video.start else None,
+        started=video.start.isoformat(timespec="seconds") if video.start else None,
+        seconds=video.duration,
+    )
 
 
 class Version(NamedTuple):

@@ -1,5 +1,6 @@
 """Which images are cut into tiles, and into which."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -7,16 +8,20 @@ from itertools import chain
 import numpy as np
 
 from retrieval.errors import DatasetError
+from retrieval.imagery.formats import is_video
 from retrieval.imagery.reader import PixelBox
 from retrieval.imagery.tiling import cover, starts
-from retrieval.imagery.video import is_video
 
+AUTO = "auto"
 DEFAULT_SIDE = 256
-SMALLEST_SIDE = 16
+AUTO_METRES = (64, 640)
+"""The sizes of ground that the scene model knows. An automatic tile is DEFAULT_SIDE pixels if it then lies in these."""
+AUTO_SIDES = (64, 2048)
+MIN_SIDE = 16
 OVERLAP = 0.25
-LARGEST_WHOLE = 2048
+MAX_WHOLE_PHOTO = 2048
 WHOLE = 0
-LEAST_DATA = 0.1
+MIN_DATA_SHARE = 0.1
 
 _SIZE = re.compile(r"(\d{1,9})(?:px)?|(\d{1,9}(?:\.\d+)?)(k?m)")
 
@@ -25,11 +30,14 @@ def parse_tile(given: str | int | Sequence[str | int]) -> list[str]:
     """Sizes in one spelling, such as `["256", "100m"]`."""
     parts = given if isinstance(given, list | tuple) else str(given).split(",")
     sizes = set()
-    for part in parts:
-        match = _SIZE.fullmatch(str(part).replace(" ", "").lower())
-        if not match or (0 < int(match[1]) < SMALLEST_SIDE if match[1] else not float(match[2])):
+    for part in (str(part).replace(" ", "").lower() for part in parts):
+        if part == AUTO:
+            sizes.add(AUTO)
+            continue
+        match = _SIZE.fullmatch(part)
+        if not match or (0 < int(match[1]) < MIN_SIDE if match[1] else not float(match[2])):
             raise DatasetError(
-                f"--tile takes pixels (256; at least {SMALLEST_SIDE}), metres (100m), "
+                f"--tile takes {AUTO}, pixels (256; at least {MIN_SIDE}), metres (100m), "
                 f"several (128,512) or 0; not {given!r}."
             )
         sizes.add(str(int(match[1])) if match[1] else f"{float(match[2]) * (1000 if match[3] == 'km' else 1):.10g}m")
@@ -42,7 +50,7 @@ def tile_sides(
     """The side in pixels at each scale, where WHOLE leaves the image uncut. `metres` is None without a georeference."""
     longest, shortest = max(width, height), min(width, height)
     is_camera_frame = longest <= 4096 and 1.75 < longest / shortest < 1.91  # 16:9 to cinema 4K.
-    is_photo = metres is None and (longest <= LARGEST_WHOLE or is_camera_frame)
+    is_photo = metres is None and (longest <= MAX_WHOLE_PHOTO or is_camera_frame)
     if is_photo or is_video(path) or captioned:  # A caption describes a whole image.
         return [WHOLE]
     sides = (_in_pixels(size, metres) for size in sizes)
@@ -57,18 +65,26 @@ def count_tiles(width: int, height: int, sides: Sequence[int]) -> int:
     return sum(len(starts(width, side, OVERLAP)) * len(starts(height, side, OVERLAP)) if side else 1 for side in sides)
 
 
-def is_empty(view: np.ndarray, tile: bool) -> bool:
-    """Whether a view has no data or, for a tile, hardly any or a single colour."""
-    has_mask = view.shape[2] == 4
+def is_empty(pixels: np.ndarray, tile: bool) -> bool:
+    """Whether an image has no data. A tile is also empty if it has hardly any, or is a single colour."""
+    has_mask = pixels.shape[2] == 4
     if not tile:
-        return has_mask and not view[..., 3].any()
-    if has_mask and np.mean(view[..., 3] == 255) < LEAST_DATA:
+        return has_mask and not pixels[..., 3].any()
+    if has_mask and np.mean(pixels[..., 3] == 255) < MIN_DATA_SHARE:
         return True
-    values = view[view[..., 3] == 255] if has_mask else view.reshape(-1, 3)
+    values = pixels[pixels[..., 3] == 255] if has_mask else pixels.reshape(-1, 3)
     return bool((values[::97] == values[0]).all() and (values == values[0]).all())
 
 
 def _in_pixels(size: str, metres: float | None) -> int:
+    if size == AUTO:
+        return _auto_side(metres) if metres else DEFAULT_SIDE
     if not size.endswith("m"):
         return int(size)
-    return max(SMALLEST_SIDE, round(float(size[:-1]) / metres)) if metres else DEFAULT_SIDE
+    return max(MIN_SIDE, round(float(size[:-1]) / metres)) if metres else DEFAULT_SIDE
+
+
+def _auto_side(metres: float) -> int:
+    """A power of two, so that scenes of nearly the same resolution are cut alike."""
+    ground = min(max(DEFAULT_SIDE * metres, AUTO_METRES[0]), AUTO_METRES[1])
+    return min(max(1 << max(0, round(math.log2(ground / metres))), AUTO_SIDES[0]), AUTO_SIDES[1])

@@ -62,6 +62,7 @@ def _encode_video(options: BuildOptions, threads: int, models: Models, job: Vide
         pixels = models.scene.view(sample.frame, None)[..., :3] if job.chunk and sample.is_indexed else None
         return sample.time, pixels, models.region.find(sample.frame, MIN_CONFIDENCE) if sample.has_motion else None
 
+    footprint = job.chunk.source.header.footprint if job.chunk else None
     items, batch, blocks, detections = [], [], [], None
     try:
         for time, pixels, found in ordered_map(look, _samples(job.location, options), threads):
@@ -70,7 +71,7 @@ def _encode_video(options: BuildOptions, threads: int, models: Models, job: Vide
             if tracker and detections:
                 tracker.update(time, detections, is_repeat=found is None)
             if pixels is not None:
-                items.append(NewItem(time=time))
+                items.append(NewItem(footprint=footprint, time=time))
                 batch.append(pixels)
                 if len(batch) == models.scene.batch_size:
                     blocks.append(models.scene.embed_images(np.stack(batch)).astype(np.float16))

@@ -32,7 +32,10 @@ captions_option = click.option(
 @click.option("--split", help="Index only this split, or `all`.")
 @captions_option
 @click.option(
-    "--tile", metavar="SIZE", help="Pixels (256), metres (100m), several (128,512), or 0 for whole. [default: 256]"
+    "--tile",
+    metavar="SIZE",
+    help="The side of a tile: pixels (256), metres (100m), several (128,512), or 0 for whole images. "
+    "[default: auto, which follows the ground resolution]",
 )
 @click.option("--bands", metavar="R,G,B", help="The bands to show as colour, counting from 1. [default: by their tags]")
 @click.option(

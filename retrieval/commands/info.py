@@ -32,7 +32,7 @@ def info(collection: Path, check: bool, form: str) -> None:
             facts["problems"] = problems(catalog)
     facts["device"], facts["device_reason"], _ = best_device()
     if form == "json":
-        click.echo(json.dumps(facts, ensure_ascii=False))
+        click.echo(json.dumps(facts))
     else:
         for name, value in (facts | facts["options"] | facts).items():
             if name not in ("skipped", "options", "problems") and (value or name in ("files", "images")):

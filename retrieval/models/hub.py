@@ -1,6 +1,7 @@
 """Files from Hugging Face, fetched once and only when a command needs them."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from retrieval.errors import ModelError
@@ -10,8 +11,16 @@ from retrieval.terminal import log
 TRANSFORMER_FILES = ("*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "model*.safetensors*")
 
 
-def download(repository: str, patterns: Sequence[str], revision: str | None = None) -> Path:
-    """The folder of a repository's files that match `patterns`. Its name is the revision."""
+def download(
+    repository: str,
+    patterns: Sequence[str],
+    revision: str | None = None,
+    is_complete: Callable[[Path], bool] | None = None,
+) -> Path:
+    """The folder of a repository's files that match `patterns`. Its name is the revision.
+
+    The cache may hold a download that was cut short, so it is used only if `is_complete`, or all weights are there.
+    """
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
@@ -23,20 +32,21 @@ def download(repository: str, patterns: Sequence[str], revision: str | None = No
                     repository, revision=revision, allow_patterns=list(patterns), local_files_only=offline
                 )
             )
-            if any(folder.glob("*.safetensors")):
+            if (is_complete or _has_weights)(folder):
                 return folder
         except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
             log.debug("%s", error)
         if offline:
             log.info("Downloading %s from Hugging Face, once.", repository)
     raise ModelError(
-        f"Could not download safetensors weights of {repository} from Hugging Face. Check the name and the network."
+        f"Could not download {repository} from Hugging Face. Check the name and the network, "
+        "and that it has safetensors weights."
     )
 
 
 def download_transformer(name: str, revision: str | None = None) -> Path:
     """The folder of a transformers model, given one or a name on the hub."""
-    return Path(name) if Path(name).is_dir() else download(name, TRANSFORMER_FILES, revision)
+    return Path(name) if Path(name).is_dir() else download(name, TRANSFORMER_FILES, revision, _is_whole_transformer)
 
 
 def quieten_transformers() -> None:
@@ -44,3 +54,22 @@ def quieten_transformers() -> None:
 
     logging.disable_progress_bar()
     logging.set_verbosity_error()
+
+
+def _has_weights(folder: Path) -> bool:
+    if (index := folder / "model.safetensors.index.json").is_file():
+        return all((folder / shard).is_file() for shard in set(json.loads(index.read_bytes())["weight_map"].values()))
+    return (folder / "model.safetensors").is_file()
+
+
+def _is_whole_transformer(folder: Path) -> bool:
+    def has(*names: str) -> bool:
+        return all((folder / name).is_file() for name in names)
+
+    if not has("config.json") or not _has_weights(folder):
+        return False
+    has_tokenizer = (
+        has("tokenizer.json") or has("vocab.txt") or has("vocab.json", "merges.txt") or any(folder.glob("*.model"))
+    )
+    takes_images = "vision_config" in json.loads((folder / "config.json").read_bytes())
+    return has_tokenizer and (not takes_images or any(folder.glob("*processor_config.json")))

@@ -44,7 +44,7 @@ class GpuSearcher:
     def best(
         self, queries: np.ndarray, count: int, mask: np.ndarray | None, cpu_index: Callable[[], FaissIndex | None]
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Rows and scores [queries, count], or None if the GPU has no room."""
+        """Rows and scores [queries, count], or None if the GPU has no room or fails."""
         if not self._scan:
             return None
         if len(queries) == 1 and count <= FIRST_HITS and mask is None and len(self._vectors) >= INDEX_FROM_ROWS:
@@ -72,17 +72,20 @@ class GpuScan:
             return cls(vectors)
         except torch.OutOfMemoryError:
             log.warning("The GPU has no room for %s vectors, so the CPU searches them.", f"{len(vectors):,}")
-            return None
+        except RuntimeError as error:
+            log.warning("The CPU searches, because the GPU failed: %s", str(error).partition("\n")[0])
+        return None
 
     def best(self, queries: np.ndarray, count: int, allowed: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
-        """The rows and scores [queries, count] that the CPU's exact search gives, or None if memory runs out."""
+        """The rows and scores [queries, count] that the CPU's exact search gives, or None if the GPU fails."""
         try:
             with _lock:
                 excluded = None if allowed is None else ~torch.tensor(allowed, device=self.vectors.device)
                 wanted = torch.tensor(queries, device=self.vectors.device)
                 rows, scores = self._best(wanted, count, 2 * count + 32, excluded)
                 return rows.cpu().numpy(), scores.cpu().numpy()
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:  # torch raises this for every CUDA error, and for a full GPU.
+            log.debug("The CPU answers this query: %s", error)
             return None
 
     def _best(self, queries: Tensor, count: int, depth: int, excluded: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -149,8 +152,12 @@ class GpuIndex:
 
     def candidates(self, query: np.ndarray) -> np.ndarray:
         """FAISS ignores selectors on a GPU, so this takes no filter."""
-        with _lock:
-            _, [rows] = self.index.search((self._projection @ query)[None], self._shortlist)
+        try:
+            with _lock:
+                _, [rows] = self.index.search((self._projection @ query)[None], self._shortlist)
+        except RuntimeError as error:
+            log.debug("The GPU scans exactly: %s", error)
+            return np.empty(0, np.int64)
         return np.asarray(rows[rows >= 0])
 
 

@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,12 @@ from retrieval.query import Hit, UnknownId
 from retrieval.store.catalog import Catalog
 
 CORNERS = struct.Struct("<8d")
+
+# A video's start has the form 2024-05-31T14:05:00, perhaps followed by its time zone, which is kept as it is.
+_DATE = """coalesce(
+    strftime('%Y-%m-%dT%H:%M:%S', substr(files.started, 1, 19), items.time || ' seconds') || substr(files.started, 20),
+    files.acquired
+)"""
 
 # Each field of a hit that the catalog holds as one value, with its SQL.
 _HIT_FIELDS = {
@@ -23,7 +30,7 @@ _HIT_FIELDS = {
     "label": "label",
     "confidence": "confidence",
     "time": "time",
-    "date": "files.acquired",
+    "date": _DATE,
 }
 _READ_HITS = f"""
     SELECT x0, y0, x1, y1, west, south, east, north, corners, {", ".join(_HIT_FIELDS.values())}
@@ -85,14 +92,23 @@ def captions_of(catalog: Catalog, file: FileRecord) -> list[str]:
 
 
 def regions_in(catalog: Catalog, file: FileRecord, time: float | None, box: Iterable[int], limit: int) -> list[Hit]:
-    """The highest-confidence regions whose centres lie in a part of a file, or of one frame of a video."""
-    ids = catalog.ids(
-        """SELECT id FROM items WHERE target = 'regions' AND file = ? AND time IS ?
-        AND x0 + x1 BETWEEN 2 * ?3 AND 2 * ?5 AND y0 + y1 BETWEEN 2 * ?4 AND 2 * ?6
-        ORDER BY confidence DESC LIMIT ?7""",
-        *(file.id, time, *box, limit),
+    """The highest-confidence regions whose centres lie in a part of a file.
+
+    With a `time`, they are the tracks that are in that frame of a video, each with its box and confidence there.
+    """
+    source = "items WHERE target = 'regions' AND" if time is None else "track_boxes WHERE time = :time AND"
+    rows = catalog.db.execute(
+        f"""SELECT {"id" if time is None else "region"}, x0, y0, x1, y1, confidence FROM {source} file = :file
+        AND x0 + x1 BETWEEN 2 * :x0 AND 2 * :x1 AND y0 + y1 BETWEEN 2 * :y0 AND 2 * :y1
+        ORDER BY confidence DESC LIMIT :limit""",
+        {"file": file.id, "time": time, "limit": limit, **dict(zip(("x0", "y0", "x1", "y1"), box, strict=True))},
     )
-    return read_hits(catalog, [(id, 0.0) for id in ids.tolist()])
+    found = {row[0]: row for row in rows}
+    hits = read_hits(catalog, [(id, 0.0) for id in sorted(found)])
+    if time is None:
+        return hits
+    date = catalog.value(f"SELECT {_DATE} FROM files, (SELECT ? AS time) AS items WHERE id = ?", time, file.id)
+    return [replace(hit, time=time, date=date, box=found[hit.id][1:5], confidence=found[hit.id][5]) for hit in hits]
 
 
 def placed_items(catalog: Catalog, target: str) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ from retrieval.errors import CollectionError
 from retrieval.files import checksum, replacing
 from retrieval.imagery.georeference import Footprint
 from retrieval.imagery.reader import PixelBox
+from retrieval.location import reason_of
 from retrieval.models.registry import Kind, ModelSource
 from retrieval.store.catalog import Catalog
 from retrieval.store.files import FileRecord, Skipped
@@ -233,6 +234,8 @@ def writing(folder: Path) -> Iterator[Writer]:
     except Timeout as error:
         raise CollectionError(f"Another `skyseek index` is writing to {folder}. Wait for it to end.") from error
     except OSError as error:
+        if error.filename and not Path(error.filename).is_relative_to(folder):
+            raise CollectionError(f"{error.filename}: {reason_of(error)}.") from error
         raise CollectionError(
             f"Could not write {folder}: {error.strerror or error}. Its last commit stands, and a rerun resumes from it."
         ) from error

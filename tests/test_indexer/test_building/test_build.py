@@ -1,4 +1,6 @@
+import json
 import os
+import sys
 import tracemalloc
 
 import numpy as np
@@ -62,6 +64,12 @@ def test_each_distinct_caption_is_encoded_once(folder, sky, monkeypatch):
         ("256", 3840, 2160, None, [0]),
         ("100m", 1000, 1000, 0.5, [200]),
         ("128, 256px,0.4km", 1000, 1000, 0.5, [0, 128, 256]),
+        ("auto", 10_980, 10_980, 10.0, [64]),
+        ("auto", 7000, 7000, 30.0, [64]),
+        ("auto", 9000, 9000, 0.6, [256]),
+        ("auto", 9000, 9000, 0.05, [1024]),
+        ("auto", 9000, 9000, None, [256]),
+        ("auto", 120, 120, 10.0, [0]),
         (0, 9000, 9000, 0.5, [0]),
     ],
 )
@@ -76,6 +84,18 @@ def test_tiles_overlap_cover_the_scene_and_skip_what_is_empty(folder, sky, caplo
     build(folder, sky)
     assert [key[1] for key, _ in stored(sky).values()] == [(x, 0, x + 256, 256) for x in (0, 192, 384, 576)]
     assert "up to 9 tiles" in caplog.text
+
+
+def test_the_default_tile_follows_the_resolution_unless_the_collection_has_its_own(folder, sky):
+    def sides(collection):
+        return {box[2] - box[0] for (_, box, _), _ in stored(collection).values()}
+
+    pixels, grid = bands_of(scene(size=520))[:, :64], rasterio.Affine(10, 0, 5e5, 0, -10, 5e6)
+    write_raster(folder / "a.tif", pixels, transform=grid)
+    build(folder, sky), build(folder, older := sky.with_name("older.sky"), tile=256)
+    write_raster(folder / "b.tif", pixels, transform=grid)
+    build(folder, older)
+    assert (sides(sky), sides(older)) == ({64}, {256})
 
 
 def test_a_large_photo_is_tiled_until_it_has_a_caption(folder, sky):
@@ -156,3 +176,12 @@ def test_a_folder_that_is_not_a_collection_is_never_written_to(folder):
     with pytest.raises(SkyseekError, match="not a skyseek collection"):
         build(folder, folder)
     assert [path.name for path in folder.iterdir()] == ["a.jpg"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf_8_work(skyseek, tmp_path):
+    folder, sky = tmp_path / "r\udcff", tmp_path / "o?#%41\udcff.sky"
+    save(folder / "[x]%41?#\n.jpg")
+    skyseek("index", folder, "-o", sky)
+    facts = json.loads(skyseek("info", sky, "--check", "--format", "json").stdout)
+    assert (facts["files"], facts["folder"]) == (1, str(folder))
