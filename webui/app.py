@@ -11,7 +11,7 @@ from xstatic.pkg import leaflet
 
 from retrieval import Collection, limits
 from webui.access import guard
-from webui.api import collection, images, map, search, uploads
+from webui.api import collection, counts, images, map, search, uploads
 from webui.api.errors import handle_errors, invalid_parameter
 from webui.api.schemas import Error
 from webui.service import Service
@@ -43,7 +43,7 @@ def create_app(opened: Collection, token: str | None = None, basemap: str | None
     app.extensions["skyseek"] = Service(opened, basemap)
     guard(app, token, basemap)
     handle_errors(app)
-    for module in (search, collection, images, uploads, map):
+    for module in (search, counts, collection, images, uploads, map):
         app.register_api(module.routes)
     app.register_blueprint(Blueprint("leaflet", __name__, static_folder=leaflet.BASE_DIR, static_url_path="/leaflet"))
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))

@@ -12,6 +12,7 @@ from retrieval import Collection, Query, SkyseekError
 from retrieval.imagery.georeference import Footprint
 from retrieval.store.files import FileRecord, FileState
 from retrieval.store.writer import NewItem, TrackBox, writing
+from webui.app import create_app
 
 BOX = (0, 0, 8, 8)
 FILES = {
@@ -122,6 +123,19 @@ def test_the_command_writes_each_format(known, skyseek):
     assert (len(layer.geometry["ship"].geoms), layer.geometry["car"]) == (6, None)
     layer = geopandas.read_file(skyseek("count", known.path, "--in", "images", "--format", "geojson").stdout)
     assert layer.geometry[0].bounds == pytest.approx((0, 0, 0.014, 0.01))
+
+
+def test_http_answers_what_python_does(known):
+    client = create_app(known).test_client()
+    answer = client.get("/api/count?by=hour&by=label&label=vehicle").json
+    assert (answer["rows"], answer["target"]) == (known.count(["hour", "label"], label="vehicle"), "regions")
+    assert "no clock time" in answer["notices"][0]
+    body = {"by": "area", "in": "regions", "within": FIELDS["west"].__geo_interface__, "format": "csv"}
+    assert client.post("/api/count", json=body).text == "area,count\n1,3\n"
+    assert client.get("/api/count?by=area").json["error"]["field"] == "within"
+    assert client.get("/api/count?by=area&within=fields.geojson").status_code == 400
+    assert client.get("/api/search?q=3+trucks").json["counts"][0]["description"] == "exactly 3 trucks"
+    assert "/api/count" in client.get("/api/openapi.json").json["paths"]
 
 
 def test_a_collection_without_regions_counts_its_images_and_says_so(collection, caplog):

@@ -14,6 +14,7 @@ from retrieval import Filter, Hit, Query, limits
 from retrieval.exports import FORMATS
 from retrieval.options import Option, options_of
 from retrieval.search.details import Details, Overview
+from retrieval.typed_counts import TypedCount
 from webui.service import service
 
 MAX_HITS = 10_000
@@ -136,6 +137,7 @@ class Results(BaseModel):
     hits: list[Hit]
     unknown_words: dict[str, list[str]] = Field(description="Words that were left out, each with near spellings.")
     notices: list[str]
+    counts: list[TypedCount] = Field(description="The counts that were understood in the text.")
 
 
 class TimedResults(Results):
