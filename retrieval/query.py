@@ -117,11 +117,14 @@ class Hit:
     corners: tuple[tuple[float, float], ...] | None = _optional(columns=(), in_table=False)
     """Longitude and latitude of the top left, bottom left, bottom right and top right corners."""
     date: str | None = _optional()
-    """When the image was acquired, in ISO 8601."""
+    """When the image was acquired, in ISO 8601. In a video with a clock, the time at which the hit was first seen."""
     probability: float | None = _optional()
     """That it belongs to the taught class which the query names."""
     count: int | None = _optional()
     """How many objects of the counted classes the image holds, if the query counts any."""
+    first_seen: float | None = _optional()
+    """Seconds into a video at which a tracked object first appears."""
+    last_seen: float | None = _optional()
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None or key == "path"}

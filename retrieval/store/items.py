@@ -13,10 +13,11 @@ from retrieval.store.catalog import Catalog
 
 CORNERS = struct.Struct("<8d")
 
-# A video's start has the form 2024-05-31T14:05:00, perhaps followed by its time zone, which is kept as it is.
-_DATE = """coalesce(
-    strftime('%Y-%m-%dT%H:%M:%S', substr(files.started, 1, 19), items.time || ' seconds') || substr(files.started, 20),
-    files.acquired
+# An item's date. In a video with a clock, it is the time at which the item was first seen, in the video's time zone.
+DATE = """coalesce(
+    strftime('%Y-%m-%dT%H:%M:%S', substr(started, 1, 19), CAST(coalesce(since, time) AS INTEGER) || ' seconds')
+        || substr(started, 20),
+    acquired
 )"""
 
 # Each field of a hit that the catalog holds as one value, with its SQL.
@@ -30,7 +31,9 @@ _HIT_FIELDS = {
     "label": "label",
     "confidence": "confidence",
     "time": "time",
-    "date": _DATE,
+    "date": DATE,
+    "first_seen": "since",
+    "last_seen": "until",
 }
 _READ_HITS = f"""
     SELECT x0, y0, x1, y1, west, south, east, north, corners, {", ".join(_HIT_FIELDS.values())}
@@ -107,8 +110,7 @@ def regions_in(catalog: Catalog, file: FileRecord, time: float | None, box: Iter
     hits = read_hits(catalog, [(id, 0.0) for id in sorted(found)])
     if time is None:
         return hits
-    date = catalog.value(f"SELECT {_DATE} FROM files, (SELECT ? AS time) AS items WHERE id = ?", time, file.id)
-    return [replace(hit, time=time, date=date, box=found[hit.id][1:5], confidence=found[hit.id][5]) for hit in hits]
+    return [replace(hit, time=time, box=found[hit.id][1:5], confidence=found[hit.id][5]) for hit in hits]
 
 
 def placed_items(catalog: Catalog, target: str) -> tuple[np.ndarray, np.ndarray]:

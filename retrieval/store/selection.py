@@ -8,7 +8,7 @@ import numpy as np
 
 from retrieval.filters import Compare, Condition, Contains, Touches
 from retrieval.store.catalog import Catalog
-from retrieval.store.items import read_corners, read_hits
+from retrieval.store.items import DATE, read_corners, read_hits
 
 
 class Field(NamedTuple):
@@ -16,6 +16,13 @@ class Field(NamedTuple):
     of_file: bool = False
     description: str | None = None
     """Given if some items lack the field. A filter on it then reports how many it left out."""
+    in_video: str | None = None
+    """For a field of the file that changes in the course of a video, its SQL for an item there."""
+
+    @property
+    def of_item(self) -> str:
+        """Its SQL where the item is joined with its file."""
+        return f"CASE WHEN items.time IS NULL THEN {self.sql} ELSE {self.in_video} END" if self.in_video else self.sql
 
 
 # The minute at which an item was first seen. A video without a clock gives hours and minutes from its start.
@@ -30,7 +37,9 @@ END FROM files WHERE files.id = items.file)"""
 FIELDS = {
     "path": Field("path", of_file=True),
     "split": Field("split", of_file=True, description="split"),
-    "date": Field("substr(acquired, 1, 10)", of_file=True, description="acquisition date"),
+    "date": Field(
+        "substr(acquired, 1, 10)", of_file=True, description="acquisition date", in_video=f"substr({DATE}, 1, 10)"
+    ),
     "clock": Field(_CLOCK),
     "label": Field("label"),
     "confidence": Field("confidence"),
@@ -41,16 +50,18 @@ FIELDS = {
     "north": Field("north"),
 }
 
-# A region belongs to the image or tile that holds its centre, at a time when it was in view.
-REGION_IN_IMAGE = """
-    region.target = 'regions' AND region.file = items.file
-    AND region.y0 + region.y1 BETWEEN 2 * coalesce(items.y0, 0) AND 2 * coalesce(items.y1, 1e9)
-    AND region.x0 + region.x1 BETWEEN 2 * coalesce(items.x0, 0) AND 2 * coalesce(items.x1, 1e9)
-    AND (items.time IS NULL OR items.time BETWEEN region.since AND region.until)
-"""
+# The id and label of each region of an image. A tile has those whose centres it holds, and a frame its tracks.
+REGIONS_OF_IMAGE = """(
+    SELECT id, label FROM items AS own WHERE items.time IS NULL AND own.target = 'regions' AND own.file = items.file
+        AND own.y0 + own.y1 BETWEEN 2 * coalesce(items.y0, 0) AND 2 * coalesce(items.y1, 1e9)
+        AND own.x0 + own.x1 BETWEEN 2 * coalesce(items.x0, 0) AND 2 * coalesce(items.x1, 1e9)
+    UNION ALL
+    SELECT id, label FROM track_boxes AS seen CROSS JOIN items AS own ON own.id = seen.region
+    WHERE items.time NOT NULL AND seen.file = items.file AND seen.time = items.time
+)"""
 _OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_REGION_COUNT = f"(SELECT count(*) FROM items AS region WHERE {REGION_IN_IMAGE} AND region.label {_AMONG})"
+_REGION_COUNT = f"(SELECT count(*) FROM {REGIONS_OF_IMAGE} AS region WHERE region.label {_AMONG})"
 
 
 def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> np.ndarray:
@@ -93,7 +104,7 @@ def region_counts(catalog: Catalog, ids: np.ndarray, labels: Sequence[str]) -> n
 
 def read_fields(catalog: Catalog, target: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     """Each item's id, followed by these of its `FIELDS`, in order of id."""
-    columns = ", ".join(FIELDS[name].sql for name in names)
+    columns = ", ".join(FIELDS[name].of_item for name in names)
     sql = f"SELECT items.id, {columns} FROM items LEFT JOIN files ON files.id = file WHERE target = ? ORDER BY 1"
     return map(tuple, catalog.db.execute(sql, (target,)))
 
@@ -125,4 +136,7 @@ def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
                 sql, value = f"{field.sql} {_AMONG}", json.dumps(value)
             else:
                 sql = f"{field.sql} {operator} ?"
+            if field.in_video:
+                in_video = f"(SELECT {field.in_video} FROM files WHERE files.id = items.file) {operator} ?"
+                return f"CASE WHEN time IS NULL THEN {_OF_FILE.format(sql)} ELSE {in_video} END", [value, value]
             return _OF_FILE.format(sql) if field.of_file else sql, [value]
