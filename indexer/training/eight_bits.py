@@ -1,7 +1,8 @@
-"""Exporting an image network as a graph with 8-bit convolutions."""
+"""Exporting an image network as a graph with integer convolutions."""
 
 import logging
 import tempfile
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,13 +12,13 @@ import torch
 from onnxruntime import quantization
 from torch import nn
 
-from indexer.training.graphs import exported
+from indexer.training.graphs import Axes, exported
 
 
 @torch.no_grad()
 def make_gains_positive(network: nn.Module) -> None:
     """Flip each filter whose batch norm has a negative gain. No result changes, but folding the norm into the
-    filter then leaves its 8-bit integers as they are, so the graph can share them."""
+    filter then leaves its integers as they are, so the graph can share them."""
     for convolution, norm in pairwise(network.modules()):
         if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and convolution.bias is None:
             signs = torch.where(norm.weight < 0, -1, 1)
@@ -26,17 +27,29 @@ def make_gains_positive(network: nn.Module) -> None:
             norm.get_buffer("running_mean").mul_(signs)
 
 
-def eight_bit_graph(network: nn.Module, samples: np.ndarray, parts: tuple[str, ...]) -> onnx.ModelProto:
-    """`samples` are training pictures [N, H, W, 3], which show the range of each activation in `parts`."""
-    graph = exported(network, torch.from_numpy(samples[:1].copy()), ("batch", "height", "width"), fold=True)
+def eight_bit_graph(
+    network: nn.Module,
+    samples: np.ndarray | Sequence[Sequence[np.ndarray]],
+    parts: tuple[str, ...],
+    axes: Sequence[Axes] = (("batch", "height", "width"),),
+) -> onnx.ModelProto:
+    """The nodes whose names start with one of `parts` get 8-bit activations and 7-bit weights.
+
+    `samples` show the range of each activation. They are training images [N, H, W, 3], or a tuple of the network's
+    inputs for each call. `axes` has an entry for each input.
+    """
+    calls = [(image[None],) for image in samples] if isinstance(samples, np.ndarray) else samples
+    graph = exported(network, [torch.tensor(array) for array in calls[0]], axes, fold=True)
+    names = [input.name for input in graph.graph.input]
     with tempfile.TemporaryDirectory() as folder:
         logging.disable(logging.WARNING)  # onnxruntime gives advice through the root logger.
         try:
             quantization.quantize_static(
                 graph,
                 Path(folder, "graph.onnx"),
-                _Batches(samples),
+                _Calls(dict(zip(names, map(np.array, call), strict=True)) for call in calls),
                 per_channel=True,
+                reduce_range=True,  # Weights within CONVOLUTION_LIMIT, as they are stored.
                 activation_type=quantization.QuantType.QUInt8,
                 op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
                 nodes_to_quantize=[node.name for node in graph.graph.node if node.name.startswith(parts)],
@@ -46,9 +59,9 @@ def eight_bit_graph(network: nn.Module, samples: np.ndarray, parts: tuple[str, .
         return onnx.load(Path(folder, "graph.onnx"))
 
 
-class _Batches(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, samples: np.ndarray) -> None:
-        self._batches = ({"input": sample[None].copy()} for sample in samples)
+class _Calls(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, calls: Iterator[dict[str, np.ndarray]]) -> None:
+        self._calls = calls
 
     def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(self._batches, None)
+        return next(self._calls, None)

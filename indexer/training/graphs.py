@@ -1,7 +1,8 @@
-"""Exporting ONNX graphs that borrow their weights; retrieval/models/graphs.py runs them."""
+"""Exporting ONNX graphs that share the model file's weights; retrieval/models/graphs.py runs them."""
 
 import io
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 
 from retrieval.models.archive import SCALE, SMALLEST_PACKED, pack
 
+Axes = tuple[str | None, ...]
+"""Names for an input's leading axes whose sizes vary, with None for a fixed one."""
 Owners = dict[bytes, tuple[str, bool]]
 """For some values, the stored tensor that holds them, and whether they are taken as stored."""
 
@@ -24,19 +27,27 @@ def pack_in_place(network: nn.Module) -> tuple[dict[str, np.ndarray], Owners]:
     return tensors, owners | {weight.tobytes(): (name, False) for name, weight in restored.items()}
 
 
-def exported(module: nn.Module, example: Tensor, axes: tuple[str, ...], fold: bool) -> onnx.ModelProto:
+def exported(
+    module: nn.Module, example: Tensor | Sequence[Tensor], axes: Axes | Sequence[Axes], fold: bool
+) -> onnx.ModelProto:
+    """For several inputs, give a tuple of examples and the `axes` of each."""
+    examples, all_axes = ((example,), [axes]) if isinstance(example, Tensor) else (tuple(example), axes)
+    names = [f"input{index or ''}" for index in range(len(examples))]
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is the one that makes a GRU a single operator of any length.
         torch.onnx.export(
             module,
-            (example,),
+            examples,
             file,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=18,
             do_constant_folding=fold,
-            input_names=["input"],
-            dynamic_axes={"input": dict(enumerate(axes))},
+            input_names=names,
+            dynamic_axes={
+                name: {axis: size for axis, size in enumerate(sizes) if size}
+                for name, sizes in zip(names, all_axes, strict=True)
+            },
         )
     return onnx.load_from_string(file.getvalue())
 

@@ -16,18 +16,23 @@ from retrieval.files import replacing
 if TYPE_CHECKING:
     from torch import nn
 
-FORMAT = 1
+FORMAT = 2
+"""2 adds sub-word pieces and whole-detector graphs. Files of format 1 open unchanged."""
 SMALLEST_PACKED = 4096
 SCALE = ".scale8"
+CONVOLUTION_LIMIT = 64
+"""Convolutions have 7-bit weights. A CPU without VNNI adds two products with 8-bit activations in 16 bits, which then
+cannot overflow: 2 × 255 × 64 < 2^15."""
 
 
 def pack(network: "nn.Module") -> dict[str, np.ndarray]:
-    """A network's tensors, with each large matrix as 8-bit integers and a scale for each row."""
+    """A network's tensors, with each large matrix as one byte for each weight and a scale for each row."""
     tensors = {}
     for name, tensor in network.state_dict().items():
         values = tensor.cpu().numpy().copy(order="C")
         if values.ndim >= 2 and values.size >= SMALLEST_PACKED:
-            scale = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True).clip(1e-20) / 127
+            limit = CONVOLUTION_LIMIT if values.ndim == 4 else 127
+            scale = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True).clip(1e-20) / limit
             values, tensors[name + SCALE] = np.round(values / scale).astype(np.int8), scale
         tensors[name] = values
     return tensors
@@ -35,7 +40,7 @@ def pack(network: "nn.Module") -> dict[str, np.ndarray]:
 
 def write_archive(path: Path, about: Mapping[str, Any], tensors: dict[str, np.ndarray]) -> None:
     with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, {"skyseek": json.dumps({"format": FORMAT, **about})}))
+        scratch.write_bytes(save(tensors, {"skyseek": json.dumps({"format": FORMAT, **about}, separators=(",", ":"))}))
 
 
 @dataclass(frozen=True)
