@@ -91,7 +91,7 @@ def read_counts(text: str, classes: Collection[str]) -> Reading:
     lowered = "".join(letter.lower()[0] for letter in typed)  # One for one, so that positions hold in both.
     if not (quantities := list(_QUANTITY.finditer(lowered))):
         return Reading([], text, [])
-    names, counts, notices = _spellings(classes), [], []
+    names, counts, notices = class_spellings(classes), [], []
     rest, position, only_absences = "", 0, True
     for quantity in quantities:
         if quantity.start() < position:
@@ -131,7 +131,7 @@ def plural(name: str) -> str:
     return name if name.endswith("s") else f"{name}s"
 
 
-def _spellings(classes: Collection[str]) -> dict[str, str]:
+def class_spellings(classes: Collection[str]) -> dict[str, str]:
     """Each way to write a class. A class's own name wins over another's synonym."""
     pairs = [(word, name) for name in classes for group in _SYNONYMS if name in group for word in group]
     pairs += [(name.removesuffix("s"), name) for name in classes if plural(name) == name]

@@ -32,10 +32,10 @@ def test_a_file_of_queries_gives_a_line_for_each(skyseek, sample_sky, tmp_path):
     ] * 2
 
 
-def test_an_unknown_word_is_reported_beside_the_results(skyseek, sample_sky):
+def test_a_correction_is_reported_beside_the_results(skyseek, sample_sky):
     result = skyseek("search", sample_sky, "boats harbr", "--format", "json")
     assert json.loads(result.stdout)
-    assert "did you mean harbor" in result.stderr
+    assert "Read 'harbr' as 'harbor'" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,24 @@
 """What the indexer and the search need of a scene model. All vectors are float32 and of unit length."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from retrieval.imagery.reader import ImageReader, PixelBox
+
+
+class Reading(NamedTuple):
+    """A typed text as a model understands it."""
+
+    text: str
+    """What to embed."""
+    corrected: Mapping[str, str] = {}
+    """Each misspelling, with the word that replaces it."""
+    guessed: Sequence[str] = ()
+    """Real words that the model knows only as sub-word pieces."""
+    unknown: Mapping[str, list[str]] = {}
+    """Words that were left out, each with near spellings."""
 
 
 class SceneEncoder(Protocol):
@@ -13,6 +26,8 @@ class SceneEncoder(Protocol):
 
     dimension: int
     batch_size: int
+    weak_score: float | None
+    """If the model is calibrated: a text whose best score is lower is probably not in the images."""
 
     def view(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
         """An image or a box of it, cropped and resized as this model takes it: [H, W, 3 or 4] bytes."""
@@ -23,8 +38,8 @@ class SceneEncoder(Protocol):
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """[N, dimension]; all zero for a text of which the model knows no word."""
 
-    def unknown_words(self, text: str) -> dict[str, list[str]]:
-        """The words that `embed_texts` leaves out, each with near spellings."""
+    def read(self, text: str) -> Reading:
+        """A query's text, prepared for `embed_texts`."""
 
     def heat(self, image: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
         """A grid over the image or box: how well each cell matches a query's vector."""

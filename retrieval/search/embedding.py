@@ -10,12 +10,13 @@ import numpy as np
 from retrieval.errors import QueryError
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader, PixelBox
-from retrieval.models.protocol import SceneEncoder, unit
+from retrieval.models.protocol import Reading, SceneEncoder, unit
 from retrieval.models.region.storing import as_query, from_stored
 from retrieval.models.region.text_graph import TextGraph
 from retrieval.models.registry import ModelSource, load_region_model, load_scene_model
 from retrieval.query import Query, UnknownWords
 from retrieval.search.snapshot import Snapshot
+from retrieval.search.wording import Wording
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import read_item
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from retrieval.models.region.model import RegionModel
 
 NEGATIVE_WEIGHT = 0.5
-"""The weight of `not` and `unlike`, relative to the rest of a query."""
+"""The weight of a negation, `not` and `unlike`, relative to the rest of a query."""
 
 
 class Models:
@@ -61,22 +62,29 @@ class Embedder:
     ) -> None:
         self._models, self._snapshot, self._catalog = models, snapshot, catalog
         self._regions = target == "regions"
-        texts = list(dict.fromkeys(text for query in queries for text in _texts_of(query)))
+        self._wordings = {_texts_of(query): Wording.of(query, self._read) for query in queries}
+        texts = list(dict.fromkeys(reading.text for one in self._wordings.values() for reading in one.readings))
         self._embedded = dict(zip(texts, self._texts(texts), strict=True)) if texts else {}
 
     def unknown_words(self, text: str) -> dict[str, list[str]]:
-        return {} if self._regions or not text.strip() else self._models.scenes(self._snapshot).unknown_words(text)
+        return dict(self._read(text).unknown) if text.strip() else {}
+
+    def wording(self, query: Query) -> Wording:
+        return self._wordings[_texts_of(query)]
 
     def fault(self, query: Query) -> UnknownWords | None:
         """Why the query has no vector, if it has none."""
-        if query.text and not self._embedded[query.text].any():
-            return UnknownWords(query.text, self.unknown_words(query.text), "q")
+        wording = self.wording(query)
+        needed = [wording.wanted] if wording.wanted else wording.negated
+        if query.text and not self._vectors_of(needed):
+            return UnknownWords(query.text, wording.unknown_words, "q")
         return None
 
     def vector(self, query: Query) -> np.ndarray:
         if fault := self.fault(query):
             raise fault
-        wanted = [self._embedded[query.text]] if query.text else []
+        wording = self.wording(query)
+        wanted = self._vectors_of([wording.wanted] if wording.wanted else [])
         if query.image is not None:
             source = query.image if isinstance(query.image, bytes) else Path(query.image)
             with open_image(source, self._snapshot.bands, query=True) as image:
@@ -86,10 +94,16 @@ class Embedder:
             wanted.append(
                 _blend([self._item(id, "like", None if place else crop) for place, id in enumerate(query.like)])
             )
-        unwanted = [self._embedded[text] for text in query.not_texts if text in self._embedded]
+        unwanted = self._vectors_of(wording.unwanted)
         unwanted += [self._item(id, "unlike", None) for id in query.unlike]
         vector = unit(_blend(wanted) - NEGATIVE_WEIGHT * _blend(unwanted)) if unwanted else _blend(wanted)
         return np.asarray(as_query(vector[None])[0]) if self._regions else vector
+
+    def _read(self, text: str) -> Reading:
+        return Reading(text) if self._regions else self._models.scenes(self._snapshot).read(text)
+
+    def _vectors_of(self, readings: Sequence[Reading]) -> list[np.ndarray]:
+        return [vector for reading in readings if (vector := self._embedded[reading.text]).any()]
 
     def _texts(self, texts: Sequence[str]) -> np.ndarray:
         model = self._models.region_texts(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
@@ -118,9 +132,9 @@ def _load_text_graph(source: ModelSource, _: str) -> TextGraph | None:
     return TextGraph.of(source.archive())
 
 
-def _texts_of(query: Query) -> list[str]:
-    return [text for text in (query.text, *query.not_texts) if text and text.strip()]
+def _texts_of(query: Query) -> tuple[str | None, ...]:
+    return query.text, *query.not_texts
 
 
 def _blend(vectors: list[np.ndarray]) -> np.ndarray:
-    return unit(np.sum(vectors, axis=0))
+    return unit(np.sum(vectors, axis=0)) if vectors else np.zeros(1, np.float32)

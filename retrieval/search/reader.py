@@ -11,8 +11,10 @@ from retrieval.filters import Contains
 from retrieval.query import Answer, Hit, Query
 from retrieval.search.embedding import Embedder, Models
 from retrieval.search.engine import Selection
+from retrieval.search.notices import WEAK_MATCH, mention_regions, weak_score
 from retrieval.search.paging import page
 from retrieval.search.snapshot import Snapshot
+from retrieval.search.wording import Wording
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import read_item
 from retrieval.store.selection import confidences, region_counts
@@ -90,12 +92,24 @@ class Reader:
         else:
             rankings = map(self._listing, good)
         for query, fault in zip(queries, faults, strict=True):
-            unknown = embedder.unknown_words(" ".join([query.text or "", *query.not_texts]))
+            wording = embedder.wording(query)
             if fault:
-                yield Answer([], unknown, [fault.summary])
+                yield Answer([], wording.unknown_words, [fault.summary])
             else:
                 hits = self._with_counts(page(self.catalog, next(rankings), query), selection)
-                yield Answer(hits, unknown, list(selection.notices))
+                notices = [*wording.notices, *selection.notices, *self._match_notices(query, wording, hits)]
+                yield Answer(hits, wording.unknown_words, notices)
+
+    def _match_notices(self, query: Query, wording: Wording, hits: list[Hit]) -> list[str]:
+        if query.target != "images" or not wording.wanted:
+            return []
+        classes = self.snapshot.classes
+        notices = mention_regions(wording.wanted.text, [name for name in classes.names if name not in classes.taught])
+        # Scores are calibrated for one text, and only the first page has the best of them.
+        plain = not (wording.unwanted or query.like or query.unlike or query.image is not None or query.offset)
+        if plain and hits and hits[0].score < weak_score(self.models.scenes(self.snapshot), self.snapshot):
+            notices.insert(0, WEAK_MATCH)
+        return notices
 
     def _with_counts(self, hits: list[Hit], selection: Selection) -> list[Hit]:
         if not (counted := _counted_labels(selection)):

@@ -75,9 +75,9 @@ def test_not_terms_and_unliked_hits_push_away(collection):
 
 
 def test_unknown_words_are_reported_and_change_nothing(collection):
-    plain, odd = collection.answer([Query("boats"), Query("boats harbr")])
+    plain, odd = collection.answer([Query("boats"), Query("boats qqqq")])
     assert ids(odd.hits) == ids(plain.hits)
-    assert odd.unknown_words["harbr"][0] == "harbor"
+    assert odd.unknown_words == {"qqqq": []}
 
 
 @pytest.mark.parametrize(

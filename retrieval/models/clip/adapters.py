@@ -10,7 +10,7 @@ from torch.nn.utils import parametrize
 
 from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.archive import Archive
-from retrieval.models.protocol import SceneEncoder, sliding_heat
+from retrieval.models.protocol import Reading, SceneEncoder, sliding_heat
 
 WIDTH = 1024
 
@@ -89,12 +89,14 @@ class Adapters(nn.Module):
 
 
 class AdaptedModel:
+    weak_score: float | None = None
+
     def __init__(self, base: SceneEncoder, adapters: Adapters) -> None:
         self._base, self._adapters = base, adapters
         self.dimension, self.batch_size = base.dimension, base.batch_size
 
-    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
-        return self._base.view(picture, box)
+    def view(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
+        return self._base.view(image, box)
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
         return self._adapters.image.adapt(self._base.embed_images(pixels))
@@ -102,8 +104,8 @@ class AdaptedModel:
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._adapters.text.adapt(self._base.embed_texts(texts))
 
-    def unknown_words(self, text: str) -> dict[str, list[str]]:
-        return self._base.unknown_words(text)
+    def read(self, text: str) -> Reading:
+        return self._base.read(text)
 
-    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
-        return sliding_heat(self, picture, box, query)
+    def heat(self, image: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
+        return sliding_heat(self, image, box, query)

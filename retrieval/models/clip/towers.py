@@ -13,18 +13,20 @@ from torch.nn import functional
 from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.device import fast_dtype
 from retrieval.models.gpu import BatchRunner
-from retrieval.models.protocol import sliding_heat
+from retrieval.models.protocol import Reading, sliding_heat
 
 LARGEST_READ = 1024
-TEXTS_AN_IMAGE = 4
+TEXTS_PER_IMAGE = 4
 """A batch holds this many texts in the room of one image."""
 
 
 class Towers(ABC):
-    def __init__(self, network: nn.Module, device: str, mean: Sequence[float], spread: Sequence[float]) -> None:
+    weak_score: float | None = None
+
+    def __init__(self, network: nn.Module, device: str, mean: Sequence[float], std: Sequence[float]) -> None:
         self.network: Any = network.to(device, fast_dtype(device)).eval()
         self._device, self._run = device, BatchRunner(device)
-        self._mean, self._spread = (255 * torch.tensor(part, device=device) for part in (mean, spread))
+        self._mean, self._std = (255 * torch.tensor(part, device=device) for part in (mean, std))
         self.batch_size = 128 if device == "cuda" else 8
         self.dimension: int = self.embed_texts(["size"]).shape[1]
         self.side = len(self._sized(Image.new("RGB", (64, 64))))
@@ -39,16 +41,16 @@ class Towers(ABC):
     @abstractmethod
     def _text_tower(self, texts: list[str]) -> Tensor: ...
 
-    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
-        image = picture.preview(box, LARGEST_READ)
-        pixels = self._sized(image.convert("RGB"))
-        if image.mode != "RGBA":
+    def view(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
+        preview = image.preview(box, LARGEST_READ)
+        pixels = self._sized(preview.convert("RGB"))
+        if preview.mode != "RGBA":
             return pixels
-        return np.dstack([pixels, self._sized(image.getchannel("A").convert("RGB"))[..., 0]])
+        return np.dstack([pixels, self._sized(preview.getchannel("A").convert("RGB"))[..., 0]])
 
     def encode_images(self, pixels: Tensor) -> Tensor:
         """[N, H, W, 3] in 0..255, on the towers' device."""
-        standardised = ((pixels - self._mean) / self._spread).to(next(self.network.parameters()).dtype)
+        standardised = ((pixels - self._mean) / self._std).to(next(self.network.parameters()).dtype)
         return functional.normalize(self._image_tower(standardised.permute(0, 3, 1, 2)).float())
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
@@ -60,11 +62,12 @@ class Towers(ABC):
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        size = TEXTS_AN_IMAGE * self.batch_size
+        size = TEXTS_PER_IMAGE * self.batch_size
         return torch.cat([self.encode_texts(texts[at : at + size]) for at in range(0, len(texts), size)]).cpu().numpy()
 
-    def unknown_words(self, text: str) -> dict[str, list[str]]:
-        return {}
+    def read(self, text: str) -> Reading:
+        """As typed: the model has its own sub-word pieces, and may know other languages."""
+        return Reading(text)
 
-    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
-        return sliding_heat(self, picture, box, query)
+    def heat(self, image: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
+        return sliding_heat(self, image, box, query)

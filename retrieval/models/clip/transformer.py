@@ -26,8 +26,7 @@ class TransformerModel(Towers):
         except (OSError, ValueError, AttributeError, ImportError) as error:
             cause = str(error).strip().splitlines()[0]
             raise ModelError(f"{name} is not a CLIP-like model that transformers can load: {cause}") from error
-        # SigLIP reads its last token, so it must be padded as it was in training.
-        self._padding = "max_length" if "siglip" in network.config.model_type else "longest"
+        self._is_siglip = "siglip" in network.config.model_type
         self._lock = threading.Lock()
         super().__init__(network, device, self._processor.image_mean, self._processor.image_std)
 
@@ -39,9 +38,12 @@ class TransformerModel(Towers):
         return _pooled(self.network.get_image_features(pixel_values=standardised))
 
     def _text_tower(self, texts: list[str]) -> Tensor:
+        # SigLIP was trained on lower case, which SigLIP 2's tokenizer does not apply. And it reads its last token,
+        # so it must be padded as it was in training.
+        texts, padding = ([text.lower() for text in texts], "max_length") if self._is_siglip else (texts, "longest")
         with self._lock:  # A fast tokenizer cannot be shared by threads.
             tokens = self._tokenizer(
-                texts, padding=self._padding, truncation=True, max_length=self._length, return_tensors="pt"
+                texts, padding=padding, truncation=True, max_length=self._length, return_tensors="pt"
             )
         return _pooled(self.network.get_text_features(**tokens.to(self._device)))
 

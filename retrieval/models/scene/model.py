@@ -1,4 +1,4 @@
-"""A scene model at work: text and pixels in, vectors out. On the CPU it needs no torch."""
+"""Running a scene model, from text and pixels to vectors. On the CPU it needs no torch."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ import numpy as np
 from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.archive import Archive
 from retrieval.models.graphs import Graph
-from retrieval.models.protocol import unit
+from retrieval.models.protocol import Reading, unit
+from retrieval.models.scene import spelling
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.vocabulary import Vocabulary
 
@@ -27,10 +28,11 @@ class SceneModel:
         self.config = SceneConfig(**archive.about["config"])
         self.vocabulary = Vocabulary(archive.about["words"], self.config.drop_stop_words)
         self.dimension = self.config.dimension
+        self.weak_score: float | None = archive.about.get("weak_score")
         self.batch_size = 512 if device == "cuda" else 8
 
-    def view(self, picture: ImageReader, box: PixelBox | None) -> np.ndarray:
-        return np.asarray(picture.read(box, (self.config.image_size,) * 2))
+    def view(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
+        return np.asarray(image.read(box, (self.config.image_size,) * 2))
 
     def embed_images(self, pixels: np.ndarray) -> np.ndarray:
         if self.device != "cuda":
@@ -50,11 +52,11 @@ class SceneModel:
                 vectors.update(zip(batch, unit(self._sentences(np.array(batch, np.int64))), strict=True))
         return np.array([vectors[encoded[text]] for text in texts], np.float32).reshape(-1, self.dimension)
 
-    def unknown_words(self, text: str) -> dict[str, list[str]]:
-        return self.vocabulary.unknown(text)
+    def read(self, text: str) -> Reading:
+        return spelling.read(text, self.vocabulary)
 
-    def heat(self, picture: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
-        cells = self._cells(picture.pixels(box, HEAT_SIZE)[None])[0]
+    def heat(self, image: ImageReader, box: PixelBox | None, query: np.ndarray) -> np.ndarray:
+        cells = self._cells(image.pixels(box, HEAT_SIZE)[None])[0]
         return np.asarray(np.tensordot(query, cells, 1) / np.linalg.norm(cells.mean((1, 2))))
 
     @cached_property

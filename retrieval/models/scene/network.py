@@ -5,10 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from retrieval.models.resnet import Standardise
+from retrieval.models.resnet import Standardise, resnet_trunk
 from retrieval.models.scene.config import SceneConfig
 from retrieval.models.scene.saliency import Cbam, fuse
-from retrieval.models.scene.trunk import TRUNK_CHANNELS, resnet18_trunk
+
+TRUNK, TRUNK_CHANNELS = "resnet18", 512
 
 
 def aspp_unit(width: int, dilation: int) -> nn.Sequential:
@@ -25,7 +26,7 @@ def aspp_unit(width: int, dilation: int) -> nn.Sequential:
 def soften_colour(pixels: Tensor, cell: int) -> Tensor:
     """Blur the colour of [N, H, W, 3] and keep its brightness sharp.
 
-    Sources differ in how finely they were compressed, and a model that can see it learns the source for the scene.
+    Datasets differ in how finely their colour was compressed. A model that sees this learns to recognise the dataset.
     """
     planes = pixels.permute(0, 3, 1, 2).float()
 
@@ -72,7 +73,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.colour_cell = config.colour_cell
         self.standardise = Standardise()
-        self.trunk = resnet18_trunk()
+        self.trunk = resnet_trunk(TRUNK)
         self.weights = ScaleWeights(config) if config.dilations else None
         self.project = nn.Conv2d(TRUNK_CHANNELS, config.dimension, kernel_size=1)
 

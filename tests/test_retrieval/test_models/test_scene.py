@@ -1,3 +1,5 @@
+import string
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,9 @@ from retrieval.errors import ModelError
 from retrieval.models.archive import Archive, write_archive
 from retrieval.models.protocol import unit
 from retrieval.models.registry import find_model, load_scene_model
-from retrieval.models.resnet import resnet_trunk
 from retrieval.models.scene.saliency import fuse
+from retrieval.models.scene.spelling import read
 from retrieval.models.scene.torch_runner import ImageRunner, load_network
-from retrieval.models.scene.trunk import TRUNK, resnet18_trunk
 from retrieval.models.scene.vocabulary import Vocabulary, split_words
 from tests.generated_data import scene
 
@@ -74,23 +75,35 @@ def test_the_torch_runner_agrees_with_the_cpu_graph(archive, model, pixels, devi
     assert (vectors * model.embed_images(pixels)).sum(1).min() > 0.995
 
 
-def test_the_trunk_is_torchvisions_resnet18():
-    theirs, ours, batch = resnet_trunk(TRUNK).eval(), resnet18_trunk().eval(), torch.randn(2, 3, 64, 64)
-    ours.load_state_dict(theirs.state_dict())
-    assert torch.equal(ours(batch), theirs(batch))
-
-
 def test_a_vector_does_not_depend_on_its_batch(model, pixels):
     assert model.embed_images(pixels)[4] == pytest.approx(model.embed_images(pixels[4:5])[0], abs=1e-6)
     texts = ["a river", "green trees", "a long bridge over a wide river"]
     assert model.embed_texts(texts)[1] == pytest.approx(model.embed_texts(texts[1:2])[0], abs=1e-6)
 
 
-def test_an_unknown_word_is_matched_by_stem_or_else_only_suggested():
+def test_an_unknown_word_is_matched_by_stem_or_else_left_out():
     vocabulary = Vocabulary(["a", "boat", "docked", "floor"])
     assert vocabulary.encode("A BOATS docking, flood!") == [0, 1, 2]
-    assert vocabulary.unknown("a boats in the flood") == {"flood": ["floor"]}
     assert vocabulary.encode("a flood") == []
+
+
+def test_an_unknown_word_is_spelt_with_the_fewest_words_and_pieces():
+    vocabulary = Vocabulary(["river", "bank", "#a", "#b", "#k", "#n", "#s", "#an"])
+    assert [vocabulary.words[id] for id in vocabulary.encode("riverbanks ban")] == ["river", "bank", "#s", "#b", "#an"]
+    assert vocabulary.encode("机场") == []
+
+
+def test_only_what_is_no_word_is_corrected():
+    vocabulary = Vocabulary(["a", "floor", "parking", "lot", "airplane", "tennis", "court", "tenis"])
+    reading = read("A parkng lot, airplain, flood, tenniscourt qqqq", vocabulary)
+    assert reading.text == "a parking lot airplane tennis court"
+    assert reading.unknown == {"flood": ["floor"], "qqqq": []}
+    assert read("tennnis", vocabulary).corrected == {"tennnis": "tennis"}
+
+
+def test_a_rare_real_word_is_read_as_pieces_but_gibberish_is_left_out():
+    reading = read("isthmus qqqq", Vocabulary([f"#{letter}" for letter in string.ascii_lowercase]))
+    assert (reading.text, reading.guessed, list(reading.unknown)) == ("isthmus", ["isthmus"], ["qqqq"])
 
 
 @pytest.mark.parametrize("text", ["two planes .", "T-junction, near l'eau!", "机场 1", "a ?! b", "“it’s”—«ok»", ""])

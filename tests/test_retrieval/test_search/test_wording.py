@@ -1,0 +1,58 @@
+"""Queries as people type them."""
+
+import pytest
+
+from retrieval import Collection, Query, SkyseekError
+from retrieval.search.notices import WEAK_MATCH, mention_regions
+
+
+def ask(collection, text, **options):
+    [answer] = collection.answer([Query(text, **options)])
+    return answer
+
+
+def test_a_negation_searches_as_not_does(collection):
+    typed = ask(collection, "water without boats")
+    assert typed.hits == ask(collection, "water", not_texts=["boats"]).hits
+    assert not any("harbor" in hit.path for hit in typed.hits[:5])
+    assert typed.notices == ["Ranked lower what looks like 'boats'."]
+
+
+def test_a_text_that_is_all_negation_ranks_the_least_alike_first(collection):
+    hits = ask(collection, "no trees", k=110).hits
+    assert all("forest" not in hit.path for hit in hits[:55])
+    with pytest.raises(SkyseekError, match="knows no word"):
+        ask(collection, "no qqqq")
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("parkng lot", "parking lot"), ("airplain", "airplane")])
+def test_a_misspelling_is_corrected_and_the_answer_says_so(collection, typed, meant):
+    answer = ask(collection, typed)
+    assert answer.hits == ask(collection, meant).hits
+    assert answer.notices[0] == f"Read {typed.split()[0]!r} as {meant.split()[0]!r}."
+    assert not answer.unknown_words
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_an_absent_thing_gets_a_notice_and_a_present_one_does_not(sample_sky, calibrated):
+    with Collection.open(sample_sky) as collection:
+        if not calibrated:
+            with collection.reading() as reader:
+                reader.models.scenes(reader.snapshot).weak_score = None
+        assert all(WEAK_MATCH in ask(collection, text).notices for text in ("a birthday cake", "a glacier"))
+        assert not any(ask(collection, text).notices for text in ("a forest", "boats in a harbor", "storage tanks"))
+        assert not ask(collection, "a forest", offset=100).notices
+
+
+@pytest.mark.parametrize(
+    ("text", "named"), [("Red lorries", "trucks"), ("a car", "cars"), ("a car park", None), ("cargo", None)]
+)
+def test_a_text_that_names_a_class_of_objects_points_to_regions(text, named):
+    assert [notice.split()[-1] for notice in mention_regions(text, ["car", "truck"])] == [f"{named}."] * bool(named)
+
+
+def test_regions_are_mentioned_only_where_there_are_some(collection, regions_sky):
+    assert not any("regions" in notice for notice in ask(collection, "planes").notices)
+    with Collection.open(regions_sky) as with_regions:
+        assert any("individual airplanes" in notice for notice in ask(with_regions, "planes").notices)
+        assert not any("individual" in notice for notice in ask(with_regions, "planes", target="regions").notices)
