@@ -11,7 +11,7 @@ import torch
 from benchmarks.measure import row
 from indexer.evaluation.evaluate import Benchmark
 from indexer.evaluation.recall import Recall
-from indexer.training.embeddings import read_views
+from indexer.training.pixels import load_pixels
 from retrieval.models.device import has_cuda
 from retrieval.models.protocol import unit
 from retrieval.models.registry import find_model, load_scene_model
@@ -24,7 +24,7 @@ row("test mR", "float32", *devices)
 for folder in map(Path, sys.argv[1:]):
     benchmark = Benchmark.read(folder, "test")
     examples = benchmark.examples
-    pixels, texts = torch.from_numpy(read_views(model, examples.paths)), model.embed_texts(examples.texts)
+    pixels, texts = load_pixels(examples.paths, model.config.image_size, "cpu"), model.embed_texts(examples.texts)
     vectors = [unit(torch.cat([encoder(batch).mean((2, 3)) for batch in pixels.split(32)]).numpy())]
     vectors += [benchmark.embed_images(load_scene_model(source, device)) for device in devices.values()]
     row(folder.name, *(float(Recall.of_vectors(images, texts, examples.owners).mean()) for images in vectors))

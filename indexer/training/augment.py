@@ -1,4 +1,4 @@
-"""Random views of a batch of overhead pictures, [N, H, W, 3] in 0..255."""
+"""Random views of a batch of overhead images, [N, H, W, 3] in 0..255."""
 
 import torch
 from torch import Tensor
@@ -16,14 +16,14 @@ def _random_turns(count: int) -> Tensor:
 
 
 def turn_and_crop(pixels: Tensor, side: int) -> Tensor:
-    """A random quarter turn, mirror and crop of each picture, resampled to `side`."""
+    """A random quarter turn, mirror and crop of each image, resampled to `side`."""
     zoom = torch.empty(len(pixels), 1, 1).uniform_(SMALLEST_CROP, 1)
     shift = torch.empty(len(pixels), 2, 1).uniform_(-1, 1) * (1 - zoom)
     return resample(pixels, torch.cat([_random_turns(len(pixels)) * zoom, shift], dim=2), side)
 
 
 def resample(pixels: Tensor, placements: Tensor, side: int) -> Tensor:
-    """`placements` [N, 2, 3] take each view's -1..1 to its picture's."""
+    """`placements` [N, 2, 3] take each view's -1..1 to its image's."""
     grid = functional.affine_grid(placements.to(pixels.device), [len(pixels), 3, side, side], align_corners=False)
     planes = pixels.permute(0, 3, 1, 2).float()
     views = functional.grid_sample(planes, grid, padding_mode="reflection", align_corners=False)
@@ -35,7 +35,7 @@ def jitter(pixels: Tensor) -> Tensor:
 
 
 def _jitter_sharpness(pixels: Tensor) -> Tensor:
-    """Blur or sharpen each picture. Otherwise the model learns each source's resampling in place of its content."""
+    """Blur or sharpen each image. Otherwise the model learns each source's resampling in place of its content."""
     blurred = pixels
     for axis in (1, 2):
         length = pixels.shape[axis]
@@ -46,7 +46,7 @@ def _jitter_sharpness(pixels: Tensor) -> Tensor:
 
 
 def _jitter_colour(pixels: Tensor) -> Tensor:
-    """Scale each picture's brightness, contrast and saturation a little."""
+    """Scale each image's brightness, contrast and saturation a little."""
     brightness, contrast, saturation = torch.empty(3, len(pixels), 1, 1, 1, device=pixels.device).uniform_(*COLOUR)
     pixels = torch.lerp(pixels.mean(3, keepdim=True), pixels, saturation)
     return torch.lerp(pixels.mean((1, 2, 3), keepdim=True), pixels, contrast).mul_(brightness).clamp_(0, 255)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from indexer.datasets.dataset import Captioned, Dataset
+from indexer.datasets.dataset import Dataset
 from indexer.fingerprints import among, perceptual_hashes
 from indexer.parallel import ordered_map
 from retrieval.errors import DatasetError, ImageError
@@ -35,8 +35,8 @@ def readable(root: Path, splits: dict[str, str | None]) -> dict[str, str | None]
 
     def reads(path: str) -> bool:
         try:
-            with open_image(root / path) as picture:
-                picture.preview(None, 32)
+            with open_image(root / path) as image:
+                image.preview(None, 32)
         except ImageError as error:
             log.warning("Skipped %s", error)
             return False
@@ -55,32 +55,17 @@ def banned_images(excluded: Sequence[Dataset]) -> np.ndarray:
     return perceptual_hashes(banned)
 
 
-def captioned_examples(datasets: Sequence[Dataset], banned: np.ndarray) -> tuple[list[Captioned], list[Captioned]]:
-    """Each folder's training examples, and each folder's val."""
-    trains, vals = [], []
-    for dataset in datasets:
-        splits = readable(dataset.root, {path: dataset.split_of(path) for path in dataset.captioned()})
-        train, val = (
-            {dataset.root / path: dataset.captions.texts[path] for path in paths}
-            for paths in cut_train_and_val(dataset.root, splits)
-        )
-        trains.append(Captioned.of({path: train[path] for path in _allowed(list(train), banned)}))
-        vals.append(Captioned.of(val))
-    if sum(len(train.paths) for train in trains) < 2:
-        raise DatasetError("--exclude leaves too few images to train on.")
-    return trains, vals
-
-
 def uncaptioned_examples(datasets: Sequence[Dataset], banned: np.ndarray) -> list[Path]:
     """The images of each folder's train split, or of no split."""
     paths = []
     for dataset in datasets:
         splits = {path: dataset.split_of(path) for path in dataset.paths() if not is_video(path)}
         paths += [dataset.root / path for path, split in readable(dataset.root, splits).items() if split != "val"]
-    return _allowed(paths, banned)
+    return allowed(paths, banned)
 
 
-def _allowed(paths: list[Path], banned: np.ndarray) -> list[Path]:
+def allowed(paths: list[Path], banned: np.ndarray) -> list[Path]:
+    """The paths whose images are not among the `banned` hashes."""
     if not len(banned) or not paths:
         return paths
     same = among(perceptual_hashes(paths), banned)

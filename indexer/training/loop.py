@@ -16,6 +16,7 @@ from retrieval.errors import ModelError
 from retrieval.terminal import log, progress
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
+LATE_DECAY_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Schedule:
     trunk_rate: float
     weight_decay: float
     optimiser: Literal["adamw", "sgd"] = "adamw"
-    decay: Literal["cosine", "steps"] = "cosine"
+    decay: Literal["cosine", "steps", "late"] = "cosine"
     warm_up: float = 0.05
     """As a share of all steps."""
 
@@ -38,6 +39,8 @@ class Schedule:
         rising = min(1, (step + 1) / max(1, self.warm_up * steps))
         if self.decay == "steps":
             return rising * float(0.7 ** (step * self.epochs // steps // 20))
+        if self.decay == "late":  # Constant, and then linear over the last part.
+            return rising * min(1, (1 - step / steps) / LATE_DECAY_SHARE)
         return rising * (1 + math.cos(math.pi * step / steps)) / 2
 
 

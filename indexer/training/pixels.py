@@ -1,4 +1,4 @@
-"""Training pictures, decoded once."""
+"""Training images, decoded once."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -15,15 +15,15 @@ from retrieval.imagery.open import open_image
 from retrieval.terminal import progress
 
 TILE_SIDES = (256, 512)
-MOST_TILES_A_FILE = 1024
+MAX_TILES_PER_FILE = 1024
 
 
 def load_pixels(paths: Sequence[Path], side: int, device: str) -> Tensor:
     """[N, side, side, 3]: each image whole."""
 
     def read(path: Path) -> list[np.ndarray]:
-        with open_image(path) as picture:
-            return [picture.pixels(None, side)]
+        with open_image(path) as image:
+            return [image.pixels(None, side)]
 
     return _gathered(ordered_map(read, paths), len(paths), side, device)
 
@@ -32,11 +32,11 @@ def load_tiles(paths: Sequence[Path], side: int, device: str) -> Tensor:
     """[N, side, side, 3]: each image as tiles of two sizes, or whole if it is small. A huge one gives a sample."""
 
     def read(path: Path) -> list[np.ndarray]:
-        with open_image(path) as picture:
-            size = picture.width, picture.height
+        with open_image(path) as image:
+            size = image.width, image.height
             sides = [tile for tile in TILE_SIDES if tile < min(size)] or [WHOLE]
-            boxes = islice(tiles(*size, sides), 0, None, 1 + count_tiles(*size, sides) // MOST_TILES_A_FILE)
-            views = [np.asarray(picture.read(box, (side, side))) for box in boxes]
+            boxes = islice(tiles(*size, sides), 0, None, 1 + count_tiles(*size, sides) // MAX_TILES_PER_FILE)
+            views = [np.asarray(image.read(box, (side, side))) for box in boxes]
         return [view[..., :3] for view in views if not is_empty(view, tile=True)]
 
     return _gathered(ordered_map(read, paths), len(paths), side, device)
@@ -47,7 +47,7 @@ def pixels_at(pixels: Tensor, rows: Tensor, device: str) -> Tensor:
 
 
 def _gathered(files: Iterable[list[np.ndarray]], count: int, side: int, device: str) -> Tensor:
-    """On the card if it has room, and otherwise in a temporary file, so that a set may outgrow memory."""
+    """On the GPU if it has room, and otherwise in a temporary file, so that a set may outgrow memory."""
     with tempfile.TemporaryFile() as file, progress("Reading images", count) as advance:
         for views in files:
             file.writelines(view.tobytes() for view in views)

@@ -141,7 +141,7 @@ def test_a_teacher_teaches_words_and_pictures_that_no_caption_has(tmp_path, pair
     [
         ({"lora": 4}, "Name one with --from"),
         ({"words": "a.txt"}, "need a --teacher"),
-        ({"teacher": "bundled"}, "teach"),
+        ({"recipe": "broaden"}, "--from bundled --teacher bundled"),
     ],
 )
 def test_options_that_need_a_large_model_say_so(tmp_path, pairs, options, message):

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from indexer.datasets.dataset import Captioned
-from indexer.evaluation.recall import Recall
+from indexer.building.encode import encode_images
 from indexer.fingerprints import seen_record
 from indexer.training.augment import SMALLEST_CROP, jitter, turn_and_crop
-from indexer.training.embeddings import CachedEmbeddings, read_views
+from indexer.training.embeddings import CachedEmbeddings
 from indexer.training.examples import digest
 from indexer.training.loop import Schedule, fit
 from indexer.training.options import TrainingOptions
 from indexer.training.pixels import load_pixels, pixels_at
+from indexer.training.scene.folders import TrainingFolder
 from indexer.training.scene.losses import contrastive_loss
 from indexer.training.scene.pairs import Pairs
+from indexer.training.scene.validation import val_score
+from retrieval.errors import DatasetError
 from retrieval.models.archive import pack, write_archive
 from retrieval.models.clip.adapters import AdaptedModel, Adapters
 from retrieval.models.device import choose_device, fast_dtype
@@ -35,14 +36,17 @@ CENTRING_SAMPLE = 512
 
 
 class AdapterTask:
-    metric = "mR"
+    metric = "score"
 
-    def __init__(self, adapters: Adapters, pairs: Pairs, vals: Sequence[Captioned], cache: CachedEmbeddings) -> None:
+    def __init__(
+        self, adapters: Adapters, pairs: Pairs, folders: Sequence[TrainingFolder], cache: CachedEmbeddings
+    ) -> None:
         self.adapters, self.pairs = adapters, pairs
         self.network: nn.Module = adapters
         self.trunk: nn.Module = adapters.updates.requires_grad_(False)
         self._images, self._texts = map(torch.from_numpy, (cache.files(pairs.paths), cache.texts(pairs.texts)))
-        self._vals = [(cache.files(val.paths), cache.texts(val.texts), val.owners) for val in vals]
+        self._folders = folders
+        self._vals = [(cache.files(val.paths), cache.texts(val.texts)) for folder in folders if (val := folder.val)]
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -54,14 +58,20 @@ class AdapterTask:
 
     def validate(self) -> float:
         image, text = self.adapters.image.adapt, self.adapters.text.adapt
-        return float(np.mean([Recall.of_vectors(image(i), text(t), owners).mean() for i, t, owners in self._vals]))
+        return val_score(self._folders, [(image(images), text(texts)) for images, texts in self._vals])
 
 
 class TowerTask:
-    metric = "mR"
+    metric = "score"
 
     def __init__(
-        self, adapters: Adapters, pairs: Pairs, vals: Sequence[Captioned], base: ModelSource, rank: int, device: str
+        self,
+        adapters: Adapters,
+        pairs: Pairs,
+        folders: Sequence[TrainingFolder],
+        base: ModelSource,
+        rank: int,
+        device: str,
     ) -> None:
         self.towers, self.adapters, self.pairs, self.device = load_towers(base, device), adapters, pairs, device
         towers = self.towers.network.requires_grad_(False).to(fast_dtype(device, training=True))
@@ -71,7 +81,7 @@ class TowerTask:
         self.network: nn.Module = adapters
         self.trunk: nn.Module = adapters.updates
         self._pixels = load_pixels(pairs.paths, math.ceil(self.towers.side / SMALLEST_CROP), device)
-        self._vals = [(val, read_views(self.towers, val.paths)) for val in vals]
+        self._folders, self._vals = folders, [folder.val for folder in folders if folder.val]
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -85,16 +95,17 @@ class TowerTask:
 
     def validate(self) -> float:
         model = AdaptedModel(self.towers, self.adapters)
-        recalls = [
-            Recall.of_vectors(model.embed_images(views), model.embed_texts(val.texts), val.owners)
-            for val, views in self._vals
-        ]
-        return float(np.mean([recall.mean() for recall in recalls]))
+        vectors = [(encode_images(model, val.paths), model.embed_texts(val.texts)) for val in self._vals]
+        return val_score(self._folders, vectors)
 
 
 def train_adapters(
-    trains: Sequence[Captioned], vals: Sequence[Captioned], output: Path, options: TrainingOptions, start: ModelSource
+    folders: Sequence[TrainingFolder], output: Path, options: TrainingOptions, start: ModelSource
 ) -> float:
+    """A class name is its images' caption."""
+    if boxed := [folder.name for folder in folders if folder.kind == "boxes"]:
+        raise DatasetError(f"A CLIP-like model is adapted on captions or class folders, and {boxed[0]} has only boxes.")
+    trains = [folder.train for folder in folders]
     base, device = start.base() or start, choose_device(options.device)
     pairs, cache = Pairs(trains, lambda text: tuple(split_words(text))), CachedEmbeddings(start, device)
     torch.manual_seed(options.seed)
@@ -105,11 +116,11 @@ def train_adapters(
         adapters = Adapters.centring(cache.files(pairs.paths[::step]), cache.texts(pairs.texts[::step]))
     task: AdapterTask | TowerTask
     if options.lora:
-        task = TowerTask(adapters, pairs, vals, base, options.lora, device)
-        # A whole batch takes some 20 GB. A card that lacks them says so, but a CPU's process would be killed.
+        task = TowerTask(adapters, pairs, folders, base, options.lora, device)
+        # A whole batch takes some 20 GB. A GPU that lacks them says so, but a CPU's process would be killed.
         schedule = TOWER_SCHEDULE if device == "cuda" else replace(TOWER_SCHEDULE, batch_size=16)
     else:
-        task, schedule = AdapterTask(adapters, pairs, vals, cache), ADAPTER_SCHEDULE
+        task, schedule = AdapterTask(adapters, pairs, folders, cache), ADAPTER_SCHEDULE
     schedule = options.adjust(schedule.for_examples(len(pairs)), fine_tuning=bool(start.file))
     settings = digest(schedule, options.seed, options.lora, start.fingerprint, [train.captions for train in trains])
     scores = fit(task, schedule, options.seed, output, settings)

@@ -19,7 +19,7 @@ EIGHT_BIT_PARTS = ("/trunk/", "/weights/units.")
 def save_scene_model(
     path: Path, network: SceneNetwork, about: dict[str, Any], samples: np.ndarray, more: dict[str, np.ndarray]
 ) -> None:
-    """`samples` are training pictures [N, side, side, 3]."""
+    """`samples` are training images [N, side, side, 3]."""
     network = network.cpu().eval()
     make_gains_positive(network.image)
     tensors, owners = pack_in_place(network)

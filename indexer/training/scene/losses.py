@@ -1,6 +1,7 @@
 """The scene model's losses. `cosines` are [images, captions]."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
 from indexer.training.scene.pairs import Matches
@@ -8,10 +9,12 @@ from indexer.training.scene.pairs import Matches
 TEMPERATURE = 0.07
 MARGIN = 0.2
 TEACHER_WEIGHT = 10
+CONCEPT_WEIGHT, CONCEPT_SHARPNESS, POSITIVE_WEIGHT, ANCHOR_WEIGHT = 0.3, 15, 2, 0.1
 
 
 def imitation_loss(vectors: Tensor, targets: Tensor) -> Tensor:
-    return TEACHER_WEIGHT * (1 - (vectors * targets).sum(1)).mean()
+    """One minus the cosine, weighted by each target's length."""
+    return TEACHER_WEIGHT * (targets.norm(dim=1) - (vectors * targets).sum(1)).mean()
 
 
 def contrastive_loss(cosines: Tensor, matches: Matches, temperature: float = TEMPERATURE) -> Tensor:
@@ -29,3 +32,32 @@ def triplet_loss(cosines: Tensor, matches: Matches) -> Tensor:
     to_text = (MARGIN - matching + cosines[images]).relu() * wrong[images]
     to_image = (MARGIN - matching + cosines.T[captions]).relu() * wrong.T[captions]
     return (to_text.sum() + to_image.sum()) / len(images)
+
+
+class Prototypes(nn.Module):
+    """A vector for each concept. Images that show the concept are drawn to it, and so are its wordings.
+
+    Each concept is a yes-or-no question of its own, since an image shows several and its labels leave some open.
+    """
+
+    anchors: Tensor
+
+    def __init__(self, anchors: Tensor, shares: Tensor) -> None:
+        """`anchors` [concepts, D] are where the wordings lie at first; `shares` of the images show each concept."""
+        super().__init__()
+        self.register_buffer("anchors", anchors)
+        self.directions = nn.Parameter(anchors.clone())
+        # Vectors are centred, so what half of all images show cannot have a high cosine with them all.
+        self.thresholds = nn.Parameter((0.45 - shares).clamp(min=0.05))
+
+    def vectors(self) -> Tensor:
+        return functional.normalize(self.directions)
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        """images: [N, D]; labels: [N, concepts], NaN where unknown."""
+        vectors = self.vectors()
+        logits = CONCEPT_SHARPNESS * (images @ vectors.T - self.thresholds)
+        errors = functional.binary_cross_entropy_with_logits(
+            logits, labels.nan_to_num(0), ~labels.isnan(), reduction="sum", pos_weight=torch.tensor(POSITIVE_WEIGHT)
+        )
+        return CONCEPT_WEIGHT * errors / len(images) + ANCHOR_WEIGHT * (1 - (vectors * self.anchors).sum(1)).sum()

@@ -13,12 +13,12 @@ from indexer.datasets.dataset import Captioned
 
 class Matches(NamedTuple):
     captions: Tensor
-    """[T]: the places in `Pairs.texts` of a batch's distinct captions."""
+    """[T]: the indices in `Pairs.texts` of a batch's distinct captions."""
     counts: Tensor
     """[N, T]: how often each image has each."""
     rivals: Tensor
     """[N, T]: whether the image's own folder has the caption. A model that is asked to tell folders apart does it by
-    their compression and their annotators' habits, and then fails on any other source."""
+    their compression and their captions' style, and then fails on any other source."""
 
 
 class Pairs:
@@ -26,25 +26,26 @@ class Pairs:
         """Captions with the same `reading` are one, and those with an empty reading are left out."""
         readings = {text: read for folder in folders for text in dict.fromkeys(folder.texts) if (read := reading(text))}
         distinct = {read: text for text, read in readings.items()}
-        places = {read: place for place, read in enumerate(distinct)}
+        indices = {read: index for index, read in enumerate(distinct)}
         images = [
             (path, number, own)
             for number, folder in enumerate(folders)
             for path, texts in zip(folder.paths, folder.captions, strict=True)
-            if (own := [places[readings[text]] for text in texts if text in readings])
+            if (own := [indices[readings[text]] for text in texts if text in readings])
         ]
         self.texts = list(distinct.values())
         self.paths = [path for path, _, _ in images]
         self.folders = torch.tensor([number for _, number, _ in images])
-        self.own = pad_sequence([torch.tensor(own) for _, _, own in images], batch_first=True, padding_value=-1)
+        owns = [torch.tensor(own) for _, _, own in images]
+        self.own = pad_sequence(owns, batch_first=True, padding_value=-1) if owns else torch.empty(0, 0)
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def matches(self, rows: Tensor, device: str, most: int | None = None) -> Matches:
-        """With `most`, each image brings only that many of its captions, at random."""
+    def matches(self, rows: Tensor, device: str, limit: int | None = None) -> Matches:
+        """With `limit`, each image brings only that many of its captions, at random."""
         own = self.own[rows]
-        brought = own.gather(1, (torch.rand(own.shape) * (own >= 0)).argsort(1, descending=True)[:, :most])
+        brought = own.gather(1, (torch.rand(own.shape) * (own >= 0)).argsort(1, descending=True)[:, :limit])
         captions = brought[brought >= 0].unique()
         counts = (own.to(device)[..., None] == captions.to(device)).sum(1).float()
         folders = functional.one_hot(self.folders[rows]).float().to(device)

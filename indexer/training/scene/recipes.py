@@ -15,12 +15,20 @@ class Recipe:
     word_dropout: float = 0.05
     jitter: bool = True
     passes: int = 1
-    """Over the captioned images, in an epoch."""
-    views_a_picture: int = 0
+    """Over the images, in an epoch."""
+    max_epoch_images: int | None = None
+    views_per_image: int = 0
     """Further views that a teacher describes. With 0, it sees one of each uncaptioned tile, and no others."""
-    phrases_a_word: int = 2
+    phrases_per_word: int = 2
     caption_weight: float = 1
     """Of the captions' loss, beside a teacher's."""
+    synthesis: bool = False
+    """Whether to add mosaics, mixed land cover, clouds and other stretches."""
+    refining: bool = False
+    """Whether the image encoder is trained already. Its first layers and its batch statistics are then frozen, and all
+    the rest of it learns at the trunk's rate."""
+    max_words: int | None = None
+    """With a limit, the vocabulary also gets sub-word pieces, and drops inflected forms to make room."""
 
 
 RECIPES = {
@@ -29,9 +37,21 @@ RECIPES = {
         SceneConfig(),
         Schedule(epochs=16, batch_size=256, rate=2e-3, trunk_rate=1e-3, weight_decay=0.05),
         passes=5,
-        views_a_picture=12,
-        phrases_a_word=6,
+        views_per_image=12,
+        phrases_per_word=6,
         caption_weight=0.4,
+    ),
+    "broaden": Recipe(
+        SceneConfig(),
+        Schedule(
+            epochs=6, batch_size=64, rate=1.2e-3, trunk_rate=1.2e-4, weight_decay=0.01, decay="late", warm_up=0.025
+        ),
+        max_epoch_images=12_800,
+        phrases_per_word=3,
+        caption_weight=0.4,
+        synthesis=True,
+        refining=True,
+        max_words=11_000,
     ),
     "paper": Recipe(
         SceneConfig(image_size=224, colour_cell=1, drop_stop_words=True),

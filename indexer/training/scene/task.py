@@ -1,87 +1,137 @@
-"""Matching images with captions, and imitating a teacher, as a task for the training loop."""
+"""What the scene network learns at each step: to match captions, to tell concepts, and to imitate a teacher."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from indexer.datasets.dataset import Captioned
-from indexer.evaluation.recall import Recall
-from indexer.training.augment import jitter, turn_and_crop
-from indexer.training.pixels import load_pixels, pixels_at
-from indexer.training.scene.losses import contrastive_loss, imitation_loss, triplet_loss
-from indexer.training.scene.material import Material
+from indexer.training.augment import jitter
+from indexer.training.pixels import load_pixels
+from indexer.training.scene.concepts import Concepts
+from indexer.training.scene.data import TrainingData
+from indexer.training.scene.folders import TrainingFolder
+from indexer.training.scene.losses import Prototypes, contrastive_loss, imitation_loss, triplet_loss
+from indexer.training.scene.phrases import NO_WORD, PhraseTable, padded
 from indexer.training.scene.recipes import Recipe
+from indexer.training.scene.validation import val_score
+from indexer.training.scene.views import Views
 from retrieval.models.device import fast_precision
 from retrieval.models.scene.network import SceneNetwork
 from retrieval.models.scene.vocabulary import Vocabulary
 
-PHRASES_AN_IMAGE = 6
-NO_WORD = -1
+PHRASES_PER_IMAGE = 7
+CAPTIONED_CONCEPT_PULL = 0.25
+"""How far concepts move a captioned image. Its captions say more than its concepts, and must still be found."""
+
+
+@dataclass(frozen=True)
+class ExtraTargets:
+    """All that is learnt besides the images' own captions, labels and teacher's vectors."""
+
+    phrases: Sequence[PhraseTable] = ()
+    caption_targets: Tensor | None = None
+    views: tuple[Views, Tensor] | None = None
+    """Further views of images, with the teacher's vector of each."""
+    anchors: Tensor | None = None
+    """The teacher's vector of each concept."""
 
 
 class SceneTask:
-    metric = "mR"
+    metric = "score"
 
     def __init__(
         self,
         network: SceneNetwork,
         vocabulary: Vocabulary,
         recipe: Recipe,
-        material: Material,
-        vals: Sequence[Captioned],
+        data: TrainingData,
+        extra: ExtraTargets,
+        folders: Sequence[TrainingFolder],
         device: str,
     ) -> None:
         self.encoders = network.to(device)
-        self.network: nn.Module = network
-        self.trunk: nn.Module = network.image.trunk
-        self.recipe, self.material, self.device = recipe, material, device
-        self._words = _word_ids(vocabulary, [*material.pairs.texts, *material.phrases])
+        self.vocabulary, self.recipe, self.data, self.extra, self.device = vocabulary, recipe, data, extra, device
+        self.prototypes = self._prototypes(data.concepts).to(device) if data.concepts else None
+        self.network: nn.Module = nn.ModuleList([network, self.prototypes]) if self.prototypes else network
+        self.trunk: nn.Module = network.image if recipe.refining else network.image.trunk
+        if recipe.refining:
+            network.image.trunk[:5].requires_grad_(False)
+        self._captions = self._word_ids(data.pairs.texts)
+        self.val_folders = [folder for folder in folders if folder.val]
         self._vals = [
-            (load_pixels(val.paths, recipe.config.image_size, device), _word_ids(vocabulary, val.texts), val.owners)
-            for val in vals
+            (load_pixels(folder.val.paths, recipe.config.image_size, device), self._word_ids(folder.val.texts))
+            for folder in folders
+            if folder.val
         ]
 
     def __len__(self) -> int:
-        return len(self.material.pairs) * self.recipe.passes
-
-    def pictures(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
-        """Captioned images and then the teacher's views, augmented."""
-        side = self.recipe.config.image_size
-        pictures = turn_and_crop(pixels_at(self.material.pixels, rows, self.device), side)
-        if self.material.views and views is not None:
-            drawn = self.material.views.draw(views, side)
-            pictures = torch.cat([pictures, drawn.rot90(int(torch.randint(4, ())), (1, 2))])
-        return jitter(pictures) if self.recipe.jitter else pictures
+        images = len(self.data) * self.recipe.passes
+        return min(images, self.recipe.max_epoch_images or images)
 
     def loss(self, examples: Tensor) -> Tensor:
-        pairs, targets, triplets = self.material.pairs, self.material.targets, self.recipe.loss == "triplet"
-        rows = examples % len(pairs)
-        matches = pairs.matches(rows, self.device, most=1 if triplets else None)
-        views = _some(len(self.material.views or ()), len(rows))
-        phrases = _some(len(self.material.phrases), PHRASES_AN_IMAGE * len(rows))
-        text_rows = torch.cat([matches.captions, len(pairs.texts) + phrases])
-        images = self._embed_images(self.pictures(rows, views))
-        words = torch.cat([self._drop_some(self._words[matches.captions]), self._words[len(pairs.texts) + phrases]])
-        texts = self._embed_words(words)
-        cosines = images[: len(rows)] @ texts[: len(matches.captions)].T
-        loss = (triplet_loss if triplets else contrastive_loss)(cosines, matches)
-        if not targets:
-            return loss
-        image_rows = torch.cat([rows, len(pairs) + views])
-        taught = imitation_loss(images, targets.images[image_rows]) + imitation_loss(texts, targets.texts[text_rows])
-        return self.recipe.caption_weight * loss + taught
+        if self.recipe.refining:
+            self.encoders.image.eval()
+        rows = self.data.rows(examples)
+        pixels, labels, targets, _ = self.data.batch(rows)
+        if self.extra.views:
+            views, vectors = self.extra.views
+            chosen = torch.randint(len(views), (min(len(views), len(rows)),))
+            drawn = views.draw(chosen, self.recipe.config.image_size).rot90(int(torch.randint(4, ())), (1, 2))
+            pixels = torch.cat([pixels, jitter(drawn) if self.recipe.jitter else drawn])
+            targets = torch.cat([targets, vectors[chosen].to(targets)])
+        images = self._embed_images(pixels)
+        captioned = rows[rows < len(self.data.pairs)]
+        loss = imitation_loss(images, targets) + self._text_loss(images[: len(captioned)], captioned, len(rows))
+        if self.prototypes:
+            pull = torch.where(rows < len(self.data.pairs), CAPTIONED_CONCEPT_PULL, 1).to(self.device)[:, None]
+            own = images[: len(rows)]
+            loss = loss + self.prototypes.loss(torch.lerp(own.detach(), own, pull), labels)
+        return loss
 
     def validate(self) -> float:
-        """Each folder's mR on its own val split, averaged."""
-        return float(np.mean([self._recall(*val).mean() for val in self._vals]))
+        return val_score(self.val_folders, self.val_vectors())
 
-    def _recall(self, pixels: Tensor, words: Tensor, owners: np.ndarray) -> Recall:
-        images = torch.cat([self._embed_images(batch.to(self.device)) for batch in pixels.split(64)])
-        distinct, places = words.unique(dim=0, return_inverse=True)
-        return Recall.of_vectors(images.cpu().numpy(), self._embed_words(distinct).cpu()[places].numpy(), owners)
+    @torch.no_grad()
+    def val_vectors(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Those of each folder's val images and texts."""
+        vectors = []
+        for pixels, words in self._vals:
+            images = torch.cat([self._embed_images(batch.to(self.device)) for batch in pixels.split(64)])
+            distinct, indices = words.unique(dim=0, return_inverse=True)
+            vectors.append((images.cpu().numpy(), self._embed_words(distinct).cpu()[indices].numpy()))
+        return vectors
+
+    def _text_loss(self, images: Tensor, rows: Tensor, batch_size: int) -> Tensor:
+        """For the captioned `images` of a batch, and for some phrases."""
+        extra, loss = self.extra, images.new_zeros(())
+        empty = images.new_zeros(0, images.shape[1])
+        prototypes = self.prototypes.vectors().detach() if self.prototypes else empty
+        for table in extra.phrases:
+            words, targets = table.sample(PHRASES_PER_IMAGE * batch_size // len(extra.phrases), prototypes)
+            loss = loss + imitation_loss(self._embed_words(words), targets) / len(extra.phrases)
+        if not len(rows):
+            return loss
+        triplets = self.recipe.loss == "triplet"
+        matches = self.data.pairs.matches(rows, self.device, limit=1 if triplets else None)
+        captions = self._embed_words(self._drop_some(self._captions[matches.captions]))
+        matching = (triplet_loss if triplets else contrastive_loss)(images @ captions.T, matches)
+        if extra.caption_targets is None:
+            return loss + matching
+        taught = imitation_loss(captions, extra.caption_targets[matches.captions].to(captions))
+        return loss + self.recipe.caption_weight * matching + taught / 2
+
+    @torch.no_grad()
+    def _prototypes(self, concepts: Concepts) -> Prototypes:
+        anchors = self.extra.anchors
+        if anchors is None:
+            anchors = self._embed_words(self._word_ids([wordings[0] for wordings in concepts.wordings])).cpu()
+        # A concept in words that the teacher does not know has the zero vector, and starts anywhere.
+        anchors = functional.normalize(anchors + 1e-3 * torch.randn_like(anchors))
+        return Prototypes(anchors, self.data.weights @ self.data.labels.nan_to_num(0))
 
     def _embed_images(self, pixels: Tensor) -> Tensor:
         with fast_precision(self.device, training=True):
@@ -91,8 +141,11 @@ class SceneTask:
     def _embed_words(self, words: Tensor) -> Tensor:
         """As in a search, a text of no known word has the zero vector."""
         lengths = (words != NO_WORD).sum(1).to(self.device)
-        vectors = self.encoders.text(words.clamp(0).to(self.device), lengths.clamp(1))
-        return functional.normalize(vectors) * (lengths[:, None] > 0)
+        words = words[:, : max(1, int(lengths.max()))]
+        # cuDNN's GRU has no bfloat16 kernels.
+        with fast_precision(self.device, training=True) if self.device == "cpu" else nullcontext():
+            vectors = self.encoders.text(words.clamp(0).to(self.device), lengths.clamp(1))
+        return functional.normalize(vectors.float()) * (lengths[:, None] > 0)
 
     def _drop_some(self, words: Tensor) -> Tensor:
         """Queries are terser than captions, and lose their unknown words."""
@@ -100,14 +153,5 @@ class SceneTask:
         kept[:, 0] |= ~kept.any(1)
         return words.where(kept, NO_WORD).gather(1, kept.argsort(dim=1, descending=True, stable=True))
 
-
-def _word_ids(vocabulary: Vocabulary, texts: Sequence[str]) -> Tensor:
-    encoded = [vocabulary.encode(text) for text in texts]
-    ids = np.full((len(texts), max(1, *map(len, encoded))), NO_WORD)
-    for row, words in zip(ids, encoded, strict=True):
-        row[: len(words)] = words
-    return torch.from_numpy(ids)
-
-
-def _some(total: int, count: int) -> Tensor:
-    return torch.randint(max(1, total), (min(total, count),))
+    def _word_ids(self, texts: Sequence[str]) -> Tensor:
+        return padded([self.vocabulary.encode(text) for text in texts])

@@ -1,4 +1,4 @@
-"""From captioned folders to a scene model file."""
+"""From annotated folders to a scene model file."""
 
 import math
 from collections.abc import Sequence
@@ -8,28 +8,36 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from indexer.datasets.dataset import Dataset
 from indexer.datasets.text import read_text
 from indexer.fingerprints import seen_record
-from indexer.training.examples import banned_images, captioned_examples, digest, uncaptioned_examples
+from indexer.training.augment import SMALLEST_CROP
+from indexer.training.examples import banned_images, digest, uncaptioned_examples
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
+from indexer.training.pixels import load_tiles
 from indexer.training.scene.adapting import train_adapters
+from indexer.training.scene.concepts import Concepts
+from indexer.training.scene.data import TrainingData
 from indexer.training.scene.export import save_scene_model
-from indexer.training.scene.material import Material
+from indexer.training.scene.folders import TrainingFolder, read_folder
 from indexer.training.scene.pairs import Pairs
-from indexer.training.scene.recipes import RECIPES
-from indexer.training.scene.task import SceneTask
+from indexer.training.scene.phrases import FILLERS, JOINERS, MODIFIERS, PhraseTable, concept_phrases, word_phrases
+from indexer.training.scene.recipes import RECIPES, Recipe
+from indexer.training.scene.task import ExtraTargets, SceneTask
+from indexer.training.scene.teacher import Teacher, open_teacher
+from indexer.training.scene.views import Views
+from indexer.training.scene.words import with_pieces
 from retrieval.errors import DatasetError, ModelError
 from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
 from retrieval.models.registry import ModelSource, find_model
 from retrieval.models.resnet import load_imagenet
 from retrieval.models.scene.config import SceneConfig
-from retrieval.models.scene.network import SceneNetwork
-from retrieval.models.scene.trunk import TRUNK
-from retrieval.models.scene.vocabulary import Vocabulary, split_words
+from retrieval.models.scene.network import TRUNK, SceneNetwork
+from retrieval.models.scene.vocabulary import STOP_WORDS, Vocabulary, split_words
 from retrieval.terminal import counted, log
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -37,64 +45,89 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "suppression": {"suppression": "none"},
     "backward": {"suppression": "forward"},
 }
-CALIBRATION_PICTURES = 256
+CALIBRATION_IMAGES = 256
 
 
-def train_scenes(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
+def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
     """Train, write the model, and return its score on val."""
-    teacher = find_model(options.teacher, "scene") if options.teacher else None
+    teacher_source = find_model(options.teacher, "scene") if options.teacher else None
     _refuse_mismatch(options, adapting := bool(source and source.base()))
     banned = banned_images([Dataset.read(folder) for folder in options.exclude])
-    trains, vals = captioned_examples([Dataset.read(folder, options.captions) for folder in folders], banned)
+    folders = [read_folder(Dataset.read(root, options.captions), banned) for root in roots]
+    if not any(folder.val for folder in folders):
+        raise DatasetError("Boxes alone cannot train a scene model. Add captions or class folders, or use --regions.")
+    if sum(len(folder.train.paths) for folder in folders) < 2:
+        raise DatasetError("--exclude leaves too few images to train on.")
     if source and adapting:
-        return train_adapters(trains, vals, output, options, source)
+        return train_adapters(folders, output, options, source)
 
     start = source.archive() if source else None
     recipe, device = RECIPES[options.recipe], choose_device(options.device)
-    config = _config(SceneConfig(**start.about["config"]) if start else recipe.config, options)
-    captions = [text for train in trains for text in train.texts]
+    recipe = replace(recipe, config=_config(SceneConfig(**start.about["config"]) if start else recipe.config, options))
+    concepts = _concepts(folders)
     words = split_words(read_text(Path(options.words))) if options.words else []
-    known = Vocabulary(start.about["words"] if start else (), config.drop_stop_words)
-    # From scratch, a word seen once is mostly a typo; when fine-tuning, it is what the user came to teach.
-    vocabulary = known.extended(captions, min_count=1 if start else 2).extended(words, min_count=1)
-    if not any(map(vocabulary.encode, captions)):
+    vocabulary = _vocabulary(folders, concepts, words, start, recipe, taught=bool(teacher_source))
+    captioned = [folder.train for folder in folders if folder.kind == "captions"]
+    pairs = Pairs(captioned, lambda text: tuple(vocabulary.encode(text)))
+    if captioned and not len(pairs):
         raise DatasetError("The captions share too few words to learn from. Fine-tune with --from bundled.")
-    pairs = Pairs(trains, lambda text: tuple(vocabulary.encode(text)))
-    schedule = options.adjust(recipe.schedule.for_examples(len(pairs)), fine_tuning=bool(start))
-    recipe = replace(recipe, config=config, schedule=schedule)
+    paths = [path for folder in folders for path in folder.train.paths]
+    texts = list(dict.fromkeys(text for folder in folders for text in folder.train.texts))
+    teacher = teacher_source and open_teacher(
+        teacher_source, pairs.paths or paths, pairs.texts or texts, recipe.config.dimension, device
+    )
+    data = TrainingData(folders, pairs, concepts, teacher, recipe, device)
     uncaptioned = uncaptioned_examples([Dataset.read(folder) for folder in options.imagery], banned)
-    material = Material.gather(pairs, teacher, uncaptioned, vocabulary.words if words else (), recipe, device)
+    every_word = bool(words or (teacher_source and not teacher_source.base()))
+    extra = _extra_targets(data, vocabulary, teacher, uncaptioned, every_word, recipe, device)
 
     torch.manual_seed(options.seed)
-    network = SceneNetwork(config, len(vocabulary))
+    network = SceneNetwork(recipe.config, len(vocabulary))
     if start:
-        _inherit(network, start)
+        _inherit(network, vocabulary, start)
     elif options.pretrained:
         load_imagenet(network.image.trunk, TRUNK)
-    task = SceneTask(network, vocabulary, recipe, material, vals, device)
+    schedule = options.adjust(recipe.schedule.for_examples(len(data)), fine_tuning=bool(start) and not recipe.refining)
+    task = SceneTask(network, vocabulary, recipe, data, extra, folders, device)
     log.info(
-        "Training on %s with %s, on the %s.", counted(len(pairs), "image"), counted(len(vocabulary), "word"), device
+        "Training on %s with %s, on the %s.", counted(len(data), "image"), counted(len(vocabulary), "word"), device
     )
-    origins = [model and model.fingerprint for model in (source, teacher)]
-    settings = digest(recipe, options.seed, origins, options.pretrained, captions, words, len(uncaptioned))
+    origins = [model and model.fingerprint for model in (source, teacher_source)]
+    settings = digest(
+        recipe, schedule, options.seed, origins, options.pretrained, texts, words, len(data), len(uncaptioned)
+    )
     scores = fit(task, schedule, options.seed, output, settings)
 
-    training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
-    about = {"kind": "scene", "config": asdict(config), "words": vocabulary.words, "training": training}
+    training = {"folders": [folder.name for folder in folders], "seed": options.seed, "val": scores}
+    about = {"kind": "scene", "config": asdict(recipe.config), "words": vocabulary.words, "training": training}
     torch.manual_seed(options.seed)
-    samples = task.pictures(torch.arange(0, len(pairs), math.ceil(len(pairs) / CALIBRATION_PICTURES)))
-    seen = seen_record([*pairs.paths, *uncaptioned], source, teacher)
+    samples = data.batch(data.rows(torch.randperm(len(data))[:CALIBRATION_IMAGES])).pixels
+    seen = seen_record([*paths, *uncaptioned], source, teacher_source)
     save_scene_model(output, network, about, samples.round().byte().cpu().numpy(), seen)
     return max(scores)
 
 
 def _refuse_mismatch(options: TrainingOptions, adapting: bool) -> None:
-    if adapting and options.teacher:
-        raise ModelError("--teacher teaches skyseek's own network, and --from names a CLIP-like model.")
+    own_network = {
+        "--teacher": options.teacher,
+        "--recipe": options.recipe != "default",
+        "--without": options.without,
+        "--image-size": options.image_size,
+        "--no-pretrained": not options.pretrained,
+    }
+    if adapting and (given := [name for name, value in own_network.items() if value]):
+        raise ModelError(
+            f"--from names a CLIP-like model, so leave out what is only for skyseek's own network: {', '.join(given)}."
+        )
     if options.lora and not adapting:
         raise ModelError("--lora tunes a CLIP-like model. Name one with --from.")
     if (options.imagery or options.words) and not options.teacher:
         raise ModelError("--imagery and --words have no captions to learn from, so they need a --teacher.")
+    if RECIPES[options.recipe].refining and not (options.start and options.teacher):
+        raise ModelError(
+            f"--recipe {options.recipe} extends a trained model and keeps what it knows. "
+            "Name that model twice, as in --from bundled --teacher bundled."
+        )
 
 
 def _config(config: SceneConfig, options: TrainingOptions) -> SceneConfig:
@@ -105,9 +138,76 @@ def _config(config: SceneConfig, options: TrainingOptions) -> SceneConfig:
     return replace(config, image_size=options.image_size or config.image_size)
 
 
-def _inherit(network: SceneNetwork, start: Archive) -> None:
-    """Take the old model's weights; the rows of new words stay as they were drawn."""
-    with torch.no_grad():
-        for name, tensor in network.state_dict().items():
-            old = torch.from_numpy(np.asarray(start.weight(name)))
-            (tensor[: len(old)] if name == "text.embedding.weight" else tensor).copy_(old)
+def _concepts(folders: Sequence[TrainingFolder]) -> Concepts | None:
+    """Captions alone need none."""
+    if all(folder.kind == "captions" for folder in folders):
+        return None
+    concepts = Concepts.common()
+    for folder in folders:
+        if folder.kind == "classes":
+            concepts = concepts.with_classes(folder.classes)
+        elif folder.kind == "boxes":
+            new = [name for name in folder.classes if not concepts.mentioned(name) and name not in STOP_WORDS]
+            concepts = concepts.with_classes(new)
+    return concepts
+
+
+def _vocabulary(
+    folders: Sequence[TrainingFolder],
+    concepts: Concepts | None,
+    words: Sequence[str],
+    start: Archive | None,
+    recipe: Recipe,
+    taught: bool,
+) -> Vocabulary:
+    captions = [text for folder in folders if folder.kind == "captions" for text in folder.train.texts]
+    needed = list(words)
+    if concepts:
+        needed += [*(text for wordings in concepts.wordings for text in wordings), *FILLERS, *JOINERS, MODIFIERS]
+    known = Vocabulary(start.about["words"] if start else (), recipe.config.drop_stop_words)
+    # A word seen once is mostly a typo, but in plain fine-tuning it is what the user came to teach.
+    vocabulary = known.extended(captions, min_count=1 if start and not taught else 2).extended(needed, min_count=1)
+    return with_pieces(vocabulary, captions + needed, recipe.max_words) if recipe.max_words else vocabulary
+
+
+def _extra_targets(
+    data: TrainingData,
+    vocabulary: Vocabulary,
+    teacher: Teacher | None,
+    uncaptioned: Sequence[Path],
+    every_word: bool,
+    recipe: Recipe,
+    device: str,
+) -> ExtraTargets:
+    concepts, captions = data.concepts, data.pairs.texts
+    phrases = [word_phrases(vocabulary.whole_words, captions, recipe.phrases_per_word)] if every_word else []
+    if concepts:
+        shown = (data.labels > 0).any(0).nonzero()[:, 0].tolist()
+        phrases.append(concept_phrases(concepts, range(len(concepts)) if teacher else shown, captions))
+    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension) for some in phrases]
+    if not teacher:
+        return ExtraTargets(tables)
+    pixels = load_tiles(uncaptioned, math.ceil(recipe.config.image_size / SMALLEST_CROP), device)
+    if recipe.views_per_image and len(data.pairs):
+        pixels = torch.cat([data.sets[0].pixels, pixels.to(data.sets[0].pixels.device)])
+    views = Views(pixels, recipe.views_per_image or 1, device) if len(pixels) else None
+    anchors = None
+    if concepts:  # The usual name counts as much as all the other wordings.
+        wordings = [teacher.texts(texts) for texts in concepts.wordings]
+        anchors = functional.normalize(torch.stack([vectors[0] + vectors.mean(0) for vectors in wordings]))
+    caption_targets = teacher.texts(captions).half() if captions else None
+    return ExtraTargets(tables, caption_targets, (views, teacher.views(views).half()) if views else None, anchors)
+
+
+@torch.no_grad()
+def _inherit(network: SceneNetwork, vocabulary: Vocabulary, start: Archive) -> None:
+    """Take the old model's weights. A new word starts as the old model read it, or at random if it could not."""
+    old_words = Vocabulary(start.about["words"])
+    for name, tensor in network.state_dict().items():
+        old = torch.from_numpy(np.asarray(start.weight(name)))
+        if name != "text.embedding.weight":
+            tensor.copy_(old)
+            continue
+        for row, word in zip(tensor, vocabulary.words, strict=True):
+            if ids := old_words.word_ids(word):
+                row.copy_(old[ids].mean(0))

@@ -1,4 +1,4 @@
-"""Many fixed views of a few pictures, for a teacher to describe: turned, zoomed, and some joined with another."""
+"""Many fixed views of a few images, for a teacher to describe: turned, zoomed, and some joined with another."""
 
 import hashlib
 import math
@@ -17,13 +17,13 @@ class Views:
     def __init__(self, pixels: Tensor, each: int, device: str) -> None:
         """The views do not depend on the run's seed, so that their vectors in the cache serve every run."""
         self._pixels, self._device, count = pixels, device, each * len(pixels)
-        chance = torch.Generator().manual_seed(0)
-        self._rows = torch.stack([torch.arange(count), torch.randperm(count, generator=chance)]) % len(pixels)
-        angle, zoom, x, y = torch.rand(4, 2, count, generator=chance)
+        rng = torch.Generator().manual_seed(0)
+        self._rows = torch.stack([torch.arange(count), torch.randperm(count, generator=rng)]) % len(pixels)
+        angle, zoom, x, y = torch.rand(4, 2, count, generator=rng)
         angle, zoom = 2 * math.pi * angle, SMALLEST_ZOOM**zoom
         cos, sin, x, y = zoom * angle.cos(), zoom * angle.sin(), (2 * x - 1) * (1 - zoom), (2 * y - 1) * (1 - zoom)
         self._placements = torch.stack([cos, -sin, x, sin, cos, y], -1).view(2, count, 2, 3)
-        seam, joined = torch.rand(2, count, generator=chance)
+        seam, joined = torch.rand(2, count, generator=rng)
         self._seams = torch.where(joined < JOINED_SHARE, 0.4 + 0.4 * seam, 1)
 
     def __len__(self) -> int:
