@@ -86,7 +86,7 @@ def _filter(
     return option(help, type, metadata={"test": test, "targets": targets}, **details)
 
 
-def _parse_bbox(bbox: str | Sequence[Any]) -> tuple[float, ...]:
+def parse_bbox(bbox: str | Sequence[Any]) -> tuple[float, ...]:
     try:
         west, south, east, north = map(float, bbox.split(",") if isinstance(bbox, str) else bbox)
         if -90 <= south <= north <= 90 and abs(west) <= 180 and abs(east) <= 180:
@@ -112,7 +112,7 @@ def _parse_pattern(pattern: str) -> str | None:
     return pattern.replace("\\", "/").removeprefix("./").strip("/").lower() or None
 
 
-def _parse_day(day: str | date) -> str:
+def parse_day(day: str | date) -> str:
     try:
         return (date.fromisoformat(day) if isinstance(day, str) else day).isoformat()[:10]
     except ValueError:
@@ -147,7 +147,7 @@ class Filter:
     """What a hit must be. Each field also takes the text that a user would type for it."""
 
     bbox: str | Sequence[float] | None = _filter(
-        "Only what touches this box, in degrees.", metavar="W,S,E,N", parse=_parse_bbox, test=_touches_box
+        "Only what touches this box, in degrees.", metavar="W,S,E,N", parse=parse_bbox, test=_touches_box
     )
     within: "str | Path | Mapping[str, Any] | Geometry | None" = _filter(
         "Only what touches these polygons: GeoJSON, a GeoPackage or a Shapefile, in any coordinate system.",
@@ -171,13 +171,13 @@ class Filter:
     after: str | date | None = _filter(
         "Only images acquired on or after this day, as in 2024-05-31.",
         metavar="DATE",
-        parse=_parse_day,
+        parse=parse_day,
         test=lambda day, _: [Compare("date", ">=", day)],
     )
     before: str | date | None = _filter(
         "Only images acquired on or before this day.",
         metavar="DATE",
-        parse=_parse_day,
+        parse=parse_day,
         test=lambda day, _: [Compare("date", "<=", day)],
     )
     during: str | None = _filter(

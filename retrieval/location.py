@@ -4,7 +4,7 @@ Each kind of root gives one of its images as `root / path`, which `open_image` t
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,8 @@ class Asset:
     name: str
     addresses: tuple[str, ...]
     """One file, or the files to show as red, green and blue."""
+    bands: Sequence[int] | None = None
+    """Where red, green and blue are in one file, if its STAC item says."""
     date: str | None = None
     bbox: tuple[float, float, float, float] | None = None
     """The area to index. Tiles outside it are not fetched."""
@@ -31,7 +33,8 @@ class Asset:
 
     def stored(self) -> dict[str, Any]:
         """What a collection keeps in order to read the image again. It holds no secret."""
-        return {"addresses": [without_secrets(address) for address in self.addresses], "item_url": self.item_url}
+        addresses = [without_secrets(address) for address in self.addresses]
+        return {"addresses": addresses, "bands": self.bands and list(self.bands), "item_url": self.item_url}
 
     def __repr__(self) -> str:
         return self.name
@@ -50,6 +53,9 @@ class AssetRoot:
     def __truediv__(self, path: str) -> Asset:
         return self.assets.get(path) or Asset(path, (self.signed_url or self.address,))
 
+    def is_dir(self) -> bool:
+        return True
+
     def absolute(self) -> Self:
         return self
 
@@ -60,15 +66,15 @@ class AssetRoot:
         return self.address
 
 
-def locate(source: str | Path, stored_assets: Mapping[str, Any] | None = None) -> Path:
-    """The root that `source` names. `stored_assets` has each image's `Asset.stored()`, for a STAC source."""
+def locate(source: str | Path, assets: Mapping[str, Any] | None = None) -> Path:
+    """The root that `source` names. `assets` is what `stored_assets` gave for it."""
     address = str(source)
-    if stored_assets:
-        assets = {
-            path: Asset(path, tuple(stored["addresses"]), item_url=stored["item_url"])
-            for path, stored in stored_assets.items()
+    if assets:
+        found = {
+            path: Asset(path, tuple(stored["addresses"]), stored["bands"], item_url=stored["item_url"])
+            for path, stored in assets.items()
         }
-        return cast(Path, AssetRoot(address, assets))
+        return cast(Path, AssetRoot(address, found))
     if is_url(address):
         return cast(Path, AssetRoot(without_secrets(address), signed_url=address))
     if address.startswith("s3://"):
@@ -78,6 +84,11 @@ def locate(source: str | Path, stored_assets: Mapping[str, Any] | None = None) -
     if scheme := re.match(r"(\w{2,})://", address):
         raise DatasetError(f"{scheme[1]}:// is not supported. Give a folder, a file, s3:// or an http(s) URL.")
     return Path(source)
+
+
+def stored_assets(root: Path) -> dict[str, Any] | None:
+    """What `locate` needs, beside its address, to find the images of this root again. None for a folder."""
+    return {path: asset.stored() for path, asset in root.assets.items()} if isinstance(root, AssetRoot) else None
 
 
 def is_url(address: str) -> bool:

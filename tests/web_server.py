@@ -90,8 +90,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if fault == CUT:
             content, self.close_connection = content[: len(content) // 2], True
-        request.bytes_sent = len(content)
-        self.wfile.write(content)
+        if self.command != "HEAD":
+            request.bytes_sent = len(content)
+            self.wfile.write(content)
 
     do_POST = do_HEAD = do_GET
 

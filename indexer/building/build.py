@@ -10,6 +10,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,9 @@ from indexer.building.regions import Labeller, Regions, find_regions, plan_regio
 from indexer.building.search_index import update_search_index
 from indexer.building.video import VideoJob, encode_videos
 from indexer.datasets.dataset import Dataset
+from indexer.datasets.sources import list_source
 from retrieval.errors import DatasetError, ImageError, SkyseekError
-from retrieval.location import is_remote, locate
+from retrieval.location import is_remote, locate, stored_assets
 from retrieval.models.registry import Kind, ModelSource
 from retrieval.store.files import has_files, read_skipped
 from retrieval.store.health import summary
@@ -52,15 +54,23 @@ def build(
     region_model: str | Path | None = None,
     own_boxes: bool | None = None,
     classes: str | Path | None = None,
+    bbox: str | Sequence[float] | None = None,
+    after: str | date | None = None,
+    before: str | date | None = None,
+    max_cloud: float | None = None,
     prune: bool = False,
     ray: str | None = None,
     device: str = "auto",
 ) -> dict[str, Any]:
     """Index `folder` into `collection`, and return what `skyseek info` would say of it.
 
+    `folder` may also be one file, an s3:// address, an image's URL, or a STAC item, collection or API.
     An option left at None is the collection's own, or for a new collection the default.
     """
-    root = locate(folder).absolute() if ray else locate(folder)
+    root = locate(folder)
+    if not is_remote(root):
+        folder = root = root.absolute() if ray else root
+        root = root.parent if root.is_file() else root
     with writing(Path(collection)) as writer:
         options = BuildOptions(**writer.catalog.meta("options", {})).updated(
             root,
@@ -74,8 +84,12 @@ def build(
             regions=regions or region_model or own_boxes or classes or track_every or None,
             own_boxes=own_boxes,
             classes=classes,
+            bbox=bbox,
+            after=after,
+            before=before,
+            max_cloud=max_cloud,
         )
-        dataset = Dataset.read(root, options.captions)
+        dataset = Dataset(list_source(folder, options.narrowing, options.bands), options.captions)
         sources: dict[Kind, ModelSource] = {"scene": choose_model(writer, "scene", model)}
         if options.regions:
             sources["region"] = choose_model(writer, "region", region_model)
@@ -95,6 +109,10 @@ class _Build:
         plan = make_plan(self.catalog, self.dataset, self.options, prune, self._warm_up)
         self.writer.set("options", asdict(self.options))
         self.writer.set("folder", [str(self.dataset.root.resolve()), _relative(self.dataset.root, self.catalog.folder)])
+        # An image that is kept although it could not be listed this time keeps its address too.
+        assets = {path: asset for path, asset in self.catalog.meta("assets", {}).items() if path in plan.kept}
+        listed = stored_assets(self.dataset.root)
+        self.writer.set("assets", {} if listed is None else assets | listed)
         committer = Committer(self.writer, self.dataset, plan)
         labeller = self._update_classes() if self.options.regions else None
         self._index_images(plan, committer, labeller)

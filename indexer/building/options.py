@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from indexer.building.tiling import AUTO, parse_tile
 from indexer.datasets.captions.discovery import NO_CAPTIONS, name_within
 from indexer.datasets.classes import read_classes
+from indexer.datasets.stac.narrowing import Narrowing
 from indexer.datasets.text import normal_split
 from retrieval.errors import CollectionError, DatasetError
+from retrieval.filters import parse_bbox, parse_day
+from retrieval.imagery.georeference import Bounds
+from retrieval.location import AssetRoot
 
 DEFAULT_TRACK_EVERY = 0.2
 FIXED = ("tile", "bands", "every")
@@ -29,6 +33,14 @@ class BuildOptions:
     regions: bool = False
     own_boxes: bool = False
     classes: dict[str, str | None] = field(default_factory=dict)
+    bbox: Sequence[float] | None = None
+    after: str | None = None
+    before: str | None = None
+    max_cloud: float | None = None
+
+    @property
+    def narrowing(self) -> Narrowing:
+        return Narrowing(cast(Bounds, tuple(self.bbox)) if self.bbox else None, self.after, self.before, self.max_cloud)
 
     @property
     def tracks_objects(self) -> bool:
@@ -49,6 +61,10 @@ class BuildOptions:
             "every": partial(_parse_seconds, "--every"),
             "track_every": partial(_parse_seconds, "--track-every"),
             "classes": read_classes,
+            "bbox": partial(_parse_as, "--bbox", parse_bbox),
+            "after": partial(_parse_as, "--after", parse_day),
+            "before": partial(_parse_as, "--before", parse_day),
+            "max_cloud": _parse_cloud,
         }
         changes = {name: readers.get(name, bool)(value) for name, value in given.items() if value is not None}
         for name in FIXED if fixed else ():
@@ -58,7 +74,23 @@ class BuildOptions:
                     f"This collection was built with --{name} {was}. "
                     f"Leave out --{name} to keep that, or index into a new collection with another -o."
                 )
-        return replace(self, **changes)
+        options = replace(self, **changes)
+        if options.after and options.before and options.after > options.before:
+            raise DatasetError(f"--after {options.after} is later than --before {options.before}.")
+        return options
+
+
+def _parse_as(flag: str, parse: Callable[[Any], Any], given: Any) -> Any:
+    try:
+        return parse(given)
+    except ValueError as error:
+        raise DatasetError(f"{flag} {error}.") from error
+
+
+def _parse_cloud(percent: float) -> float:
+    if not 0 <= percent <= 100:
+        raise DatasetError(f"--max-cloud takes a percentage, from 0 to 100; not {percent}.")
+    return float(percent)
 
 
 def _parse_bands(given: str | Sequence[int]) -> list[int]:
@@ -77,4 +109,6 @@ def _parse_seconds(flag: str, seconds: float) -> float:
 def _caption_file(given: str | Path, root: Path) -> str | None:
     if str(given) in (NO_CAPTIONS, "auto"):
         return None if given == "auto" else NO_CAPTIONS
+    if isinstance(root, AssetRoot):
+        raise DatasetError("--captions needs a folder: an image at a URL has no caption file.")
     return name_within(root, Path(given) if Path(given).exists() else root / str(given))

@@ -53,7 +53,8 @@ def make_plan(
     changed = {file.path for file, same in zip(restamped, _same_content(restamped, dataset), strict=True) if not same}
     if known and not prune:
         moved = catalog.imagery().resolve() != dataset.root.resolve()
-        replaced = [path for path in changed if moved and known[path].digest]  # Another file under the same name.
+        # In another place, a changed file is likely another file under the same name.
+        replaced = [path for path in changed if moved and (known[path].digest or is_remote(dataset.root))]
         _refuse_lost_files(len(dropped) + len(replaced), len(known), dataset, options)
         _refuse_lost_annotations(
             catalog, [file for file in known.values() if file.path in listing.images], dataset, options
@@ -124,9 +125,10 @@ def _sides(path: str, size: Header | FileRecord, dataset: Dataset, options: Buil
 
 def _refuse_lost_files(lost: int, known: int, dataset: Dataset, options: BuildOptions) -> None:
     if lost > MAX_DROPPED_SHARE * known:
+        narrowed = " as --bbox, --after, --before and --max-cloud narrow it" if options.narrowing.is_set else ""
         raise CollectionError(
             f"{lost:,} of the collection's {counted(known, 'file')} would be dropped, because they are not in "
-            f"{dataset.root}{f' (split {options.split})' if options.split else ''}. Nothing was changed. "
+            f"{dataset.root}{f' (split {options.split})' if options.split else ''}{narrowed}. Nothing was changed. "
             "If the folder is right and its disk is mounted, add --prune."
         )
 

@@ -19,7 +19,7 @@ captions_option = click.option(
 
 
 @click.command()
-@click.argument("folder")
+@click.argument("source")
 @click.option(
     "-o",
     "--output",
@@ -53,16 +53,27 @@ captions_option = click.option(
     "--own-boxes/--found-boxes", default=None, help="Index the folder's annotated boxes in place of found ones."
 )
 @click.option("--classes", metavar="FILE", help="More classes to label regions with, as `name: description` lines.")
+@click.option(
+    "--bbox", metavar="W,S,E,N", help="Of a STAC source, index only the tiles that touch this box, in degrees."
+)
+@click.option("--after", metavar="DATE", help="Of a STAC source, index only the items of this day or later.")
+@click.option("--before", metavar="DATE", help="Of a STAC source, index only the items of this day or earlier.")
+@click.option(
+    "--max-cloud", type=float, metavar="PERCENT", help="Of a STAC source, leave out the items with more cloud cover."
+)
 @click.option("--prune", is_flag=True, help="Allow dropping more than a tenth of the files, captions, boxes or splits.")
 @click.option("--ray", metavar="ADDRESS", help="Encode on this Ray cluster; `local` starts one.")
 @device_option
-def index(folder: str, output: Path, **options: Any) -> None:
-    """Build a collection from a folder or s3://bucket/prefix, or bring it up to date."""
+def index(source: str, output: Path, **options: Any) -> None:
+    """Build a collection, or bring it up to date.
+
+    SOURCE is a folder, a file, s3://bucket/prefix, an image's URL, or a STAC item, collection or API.
+    """
     gc.set_threshold(5000, 10, 1000)  # By default, collecting garbage takes seconds of a large build.
     from indexer import build
 
     try:
-        facts = build(folder, output, **options)
+        facts = build(source, output, **options)
     except KeyboardInterrupt:
         log.warning("Interrupted. What was committed is kept, and the same command resumes from there.")
         os._exit(INTERRUPTED)  # The collection is closed. A normal exit would wait for the threads' jobs to end.

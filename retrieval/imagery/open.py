@@ -94,6 +94,7 @@ def _open_asset(asset: Asset, bands: Sequence[int] | None) -> ImageReader:
     from retrieval.remote.assets import open_files
 
     files = open_files(asset)
+    bands = None if files[1:] else bands or asset.bands  # With a file for each band, the listing has chosen them.
     formats = [_format_of(read_bytes(file, 0, HEADER_BYTES), asset.name, isinstance(file, Path)) for file in files]
     image: ImageReader
     if len(files) == 1 and formats[0].pillow:
@@ -103,7 +104,7 @@ def _open_asset(asset: Asset, bands: Sequence[int] | None) -> ImageReader:
         content = file if isinstance(file, Path) else file.read(0, file.size)
         image = Photo(content, asset.name, formats[0].pillow, limits.PHOTO_PIXELS)
     else:
-        image = raster = _open_raster(list(zip(files, formats, strict=True)), asset.name, None if files[1:] else bands)
+        image = raster = _open_raster(list(zip(files, formats, strict=True)), asset.name, bands)
         if asset.bbox:
             raster.restrict_to(asset.bbox)
     if asset.date:

@@ -21,12 +21,14 @@ from retrieval.imagery.dates import date_in_tags
 from retrieval.imagery.gdal import GdalFile
 from retrieval.imagery.georeference import Bounds, Georeference, Position
 from retrieval.imagery.orientation import SIDEWAYS, to_stored_pixels, upright
+from retrieval.imagery.products import true_colour_bands
 from retrieval.imagery.reader import ImageReader, PixelBox, Size
 from retrieval.imagery.sources import Source
 from retrieval.imagery.stretch import HUGE, Stretch, find_fill_values
 
 SAMPLE_SIDE = 1024
 MAX_PIXELS_SAMPLED_WHOLE = 2**24
+DARK_BYTE = 100
 PREFETCH_TILE = 256
 """About the size that a model reads a box at, which decides the overview that it will be read from."""
 
@@ -38,7 +40,8 @@ Shape = tuple[int, int]
 class Levels:
     """How one scene's values become bytes."""
 
-    stretch: Stretch | None = None
+    stretches: Sequence[Stretch] = ()
+    """One for each band, or none if the values are ready to show."""
     fill_values: tuple[float, ...] = ()
 
 
@@ -179,8 +182,8 @@ class Raster(ImageReader):
         """[h, w, 3] bytes."""
         if self._palette is not None:
             return np.asarray(self._palette.take(values[0], axis=0, mode="clip"))
-        if self._levels.stretch:
-            values = self._levels.stretch(values)
+        if stretches := self._levels.stretches:
+            values = np.stack([stretch(band) for stretch, band in zip(stretches, values, strict=True)])
         if self._zero_is_white:
             values = 255 - values
         return np.stack([values[band % len(values)] for band in range(3)], axis=-1)
@@ -211,7 +214,9 @@ class Raster(ImageReader):
     def _levels(self) -> Levels:
         bits = self._dataset.tags(self._bands[0], "IMAGE_STRUCTURE").get("NBITS", "8")
         is_bytes = bits == "8" and all(file.dataset.dtypes[self._bands[0] - 1] == "uint8" for file in self._files)
-        return Levels() if is_bytes or self._palette is not None else _measure_levels(self)
+        if self._palette is not None or (is_bytes and len(self._files) == 1 and self.band_count <= 4):
+            return Levels()
+        return _measure_byte_levels(self) if is_bytes else _measure_levels(self)
 
     def _identity(self) -> tuple[object, ...]:
         return *(file.identity for file in self._files), *self._bands, self.georeference
@@ -247,7 +252,17 @@ def _measure_levels(raster: Raster) -> Levels:
     if is_sampled_whole and not fill_values and max(raster.width, raster.height) > SAMPLE_SIDE:
         sample = raster._sample(patches)  # Averaged, as the scene is when it is shown small.
     missing = [*fill_values, *(value for value in raster._dataset.nodatavals if value is not None)]
-    return Levels(Stretch.fitted(sample[~np.isin(sample, missing)]), fill_values)
+    return Levels([Stretch.fitted(sample[~np.isin(sample, missing)])] * len(sample), fill_values)
+
+
+@cached(LRUCache(1024), key=Raster._identity, condition=threading.Condition())
+def _measure_byte_levels(raster: Raster) -> Levels:
+    """Early Landsat bands are 8-bit sensor counts: dark, and each with a gain and a haze of its own."""
+    sample = raster._sample(16, exact=True)
+    is_early_landsat = true_colour_bands(raster._name.rpartition("/")[2]) == (3, 2, 1)
+    if sample.size and (is_early_landsat or np.percentile(sample, 99) < DARK_BYTE):
+        return Levels([Stretch.fitted(band) for band in sample])
+    return Levels()
 
 
 @cached(LRUCache(1024), key=lambda raster: raster._first.identity, condition=threading.Condition())

@@ -19,7 +19,7 @@ _MIN_DISTINCT_VALUES = 16
 
 @dataclass(frozen=True)
 class Stretch:
-    """One range for all bands, which keeps their colour balance."""
+    """A scene normally has one for all its bands, which keeps their colour balance."""
 
     low: float
     high: float

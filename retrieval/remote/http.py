@@ -127,9 +127,13 @@ class HttpFile(RemoteFile):
                 raise OSError(errno.ESTALE, "it changed on the server while it was being read")
             if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
                 raise OSError(errno.EPROTO, "the server did not send the part of the file that was asked for")
-            if data := response.raw.read(end - start):
-                return bytes(data)
-            raise requests.ConnectionError
+            data = bytearray()
+            with suppress(HTTPError):
+                while len(data) < end - start and (part := response.raw.read1(end - start - len(data))):
+                    data += part
+            if not data:
+                raise requests.ConnectionError
+            return bytes(data)
 
         return request(self._url, read, headers=_range(start, end))
 

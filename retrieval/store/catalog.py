@@ -159,7 +159,7 @@ class Catalog:
         absolute, relative = self.meta("folder")
         if relative and not Path(absolute).is_dir() and (moved := self.folder.resolve() / relative).is_dir():
             return Path(moved).resolve()
-        return locate(absolute)
+        return locate(absolute, self.meta("assets", {}))
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from indexer.datasets.walk import walk
 from retrieval.errors import ImageError
 from tests.generated_data import bands_of, difference, save, scene, write_raster
 from tests.generated_imagery import (
+    RGB,
     bands_shown,
     distinct_bands,
     shown,
@@ -75,3 +76,12 @@ def test_tiles_named_by_grid_cell_are_not_bands(folder, kind):
         write_raster(folder / name, values, **{"crs": None, "transform": None} if "without" in kind else place)
     assert list(walk(folder).images) == names
     assert difference(shown(folder / "ortho_B4.tif")[..., :1], values[0, ..., None]) == 0
+
+
+def test_8_bit_sensor_counts_are_stretched_and_8_bit_colours_are_not(folder):
+    counts = {"B3": RGB[0] // 10 + 12, "B2": RGB[1] // 12 + 20, "B1": RGB[2] // 8 + 55}
+    write_bands(folder, "LT52240631988227CUB02_{}.TIF", counts)
+    pixels = shown(folder / "LT52240631988227CUB02_B3.TIF")
+    assert (pixels.min((0, 1)).tolist(), pixels.max((0, 1)).tolist()) == ([0, 0, 0], [255, 255, 255])
+    write_bands(folder, "scene_{}.tif", dict(zip(["B4", "B3", "B2"], RGB, strict=True)))
+    assert difference(shown(folder / "scene_B4.tif"), RGB.transpose(1, 2, 0)) == 0
