@@ -89,6 +89,18 @@ def footprint(bounds: Sequence[float], corners: Sequence[Sequence[float]]) -> Ge
     return shapely.orient_polygons(wrapped(shapely.Polygon(outline(bounds, corners))))
 
 
+def footprints(places: Sequence[tuple[Any, Any]]) -> np.ndarray:
+    """`footprint` for many pairs of bounds and corners, with None where there is no place. Most are made at once."""
+    shapes = np.full(len(places), None)
+    if rows := [row for row, (bounds, corners) in enumerate(places) if bounds and corners]:
+        bounds, corners = (np.array(column) for column in zip(*(places[row] for row in rows), strict=True))
+        shapes[rows] = shapely.orient_polygons(shapely.polygons(corners))
+        width = bounds[:, 2] - bounds[:, 0]
+        for row in np.compress((width <= 0) | (width > WIDE_DEGREES), rows):
+            shapes[row] = footprint(*places[row])
+    return shapes
+
+
 def outline(bounds: Sequence[float], corners: Sequence[Sequence[float]]) -> np.ndarray:
     """Four points [4, 2] around an item: its corners, unless they say little, as around a pole or the whole Earth."""
     west, south, east, north = bounds

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from retrieval.errors import CollectionError
+from retrieval.crops import save_crops
+from retrieval.errors import CollectionError, QueryError
+from retrieval.files import claim_output
 from retrieval.location import locate
 from retrieval.models.device import choose_device
 from retrieval.query import Answer, Hit, Query
@@ -19,6 +21,7 @@ from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
 from retrieval.store.health import summary
 from retrieval.terminal import log
+from retrieval.vectors import Vectors, export_items, listing, read_vectors
 
 
 class Collection:
@@ -70,6 +73,25 @@ class Collection:
         """The rows of `count` with its notices, and if asked a geometry for each."""
         with self.reading() as reader:
             return count_items(reader, request, with_geometries)
+
+    def vectors(self, target: str = "images", **filters: Any) -> Vectors:
+        """The ids and vectors of all that passes the filters, as arrays."""
+        with self.reading() as reader:
+            return read_vectors(reader, listing(target, **filters))
+
+    def export(self, output: str | Path, target: str = "images", *, force: bool = False, **filters: Any) -> int:
+        """Write all that passes the filters as GeoParquet, and return the number of rows."""
+        query, path = listing(target, **filters), Path(output)
+        if path.suffix.lower() not in (".parquet", ".geoparquet", ".pq"):
+            raise QueryError(f"export writes Parquet, so name the file .parquet, not {path.name!r}.", "output")
+        claim_output(path, force)
+        with self.reading() as reader:
+            return export_items(reader, query, path)
+
+    def crops(self, hits: Sequence[Hit], folder: str | Path, force: bool = False) -> list[Path]:
+        """Save each hit's pixels in a folder, as a GeoTIFF if it has a georeference, and return the files."""
+        with self.reading() as reader:
+            return save_crops(reader, hits, Path(folder), force)
 
     def details(self, id: int) -> Details:
         """An item with its file's captions and objects."""

@@ -42,6 +42,9 @@ class Query:
     )
     not_texts: Sequence[str] = option("Move away from this text.", name="not", metavar="TEXT", multiple=True)
     unlike: Sequence[int] = option("Move away from this hit.", int, metavar="ID", multiple=True, parse=operator.index)
+    changed: bool = option("Rank the ground that was seen on two dates by how much it changed.", bool, default=False)
+    was: str | None = option("Find change away from this, as in 'forest'.", metavar="TEXT", parse=_parse_text)
+    now: str | None = option("Find change towards this, as in 'bare ground'.", metavar="TEXT", parse=_parse_text)
     target: str = option("The set to search.", name="in", default="images", choices=TARGETS)
     k: int = option("How many hits to return.", int, default=10, minimum=1)
     offset: int = option("Skip this many hits first.", int, default=0, minimum=0)
@@ -52,7 +55,12 @@ class Query:
         clean_options(self)
         if self.box and self.image is None and not self.like:
             raise QueryError("A box needs an image or an id to cut it from.", "box")
-        if not self.has_vector and (self.not_texts or self.unlike or not self.filter):
+        if self.is_change:
+            if self.has_vector or self.not_texts or self.unlike:
+                raise QueryError("A change search takes no text, image or id. Describe it with --was and --now.", "q")
+            if self.target != "images":
+                raise QueryError(f"A change search compares images, not {self.target}.", "in")
+        elif not self.has_vector and (self.not_texts or self.unlike or not self.filter):
             alternative = "" if self.filter else ", or a filter to list what passes it"
             raise QueryError(f"Give some text, an image or an id to search for{alternative}.", "q")
 
@@ -67,6 +75,10 @@ class Query:
     def has_vector(self) -> bool:
         """Whether hits are ranked by similarity. Otherwise the query lists what passes its filter."""
         return bool(self.text or self.image is not None or self.like)
+
+    @property
+    def is_change(self) -> bool:
+        return bool(self.changed or self.was or self.now)
 
     def with_typed_counts(self, classes: Sequence[str]) -> "tuple[Query, Reading]":
         """Move each phrase such as "at least 5 trucks" from the text to the filter, and say what was understood."""
@@ -125,6 +137,9 @@ class Hit:
     first_seen: float | None = _optional()
     """Seconds into a video at which a tracked object first appears."""
     last_seen: float | None = _optional()
+    earlier_id: int | None = _optional()
+    earlier_date: str | None = _optional()
+    """In a change search, the tile that this one was compared with, and its date."""
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None or key == "path"}

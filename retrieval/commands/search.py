@@ -11,7 +11,7 @@ from retrieval.errors import QueryError
 from retrieval.exports import CSV_HEADER, FORMATS, TABLE_HEADER, csv_rows, csv_text, table_rows
 from retrieval.filters import Filter
 from retrieval.query import Hit, Query
-from retrieval.terminal import log, print_table
+from retrieval.terminal import counted, log, print_table
 
 if TYPE_CHECKING:
     from retrieval import Collection
@@ -26,12 +26,21 @@ BATCH = 256
 @declared_options(Filter)
 @click.option("--queries", type=click.File(encoding="utf-8-sig"), metavar="FILE", help="Run each line as a query.")
 @click.option("--format", "form", type=click.Choice(["table", *FORMATS]), default="table", show_default=True)
+@click.option(
+    "--crops",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="FOLDER",
+    help="Also save each hit here as an image: a GeoTIFF if it has a place on the map.",
+)
+@click.option("--force", is_flag=True, help="Replace crops that exist.")
 @opening_options
 def search(
     collection: Path,
     text: str | None,
     queries: TextIO | None,
     form: str,
+    crops: Path | None,
+    force: bool,
     device: str,
     folder: str | None,
     milvus: str | None,
@@ -39,19 +48,21 @@ def search(
 ) -> None:
     """Find images, captions or objects by text or by example.
 
-    With filters alone, list what passes them.
+    With filters alone, list what passes them. With --changed, --was or --now, find what changed between two dates.
     """
     from retrieval import Collection
 
-    if queries and (text or form == "geojson"):
-        raise QueryError("--queries goes with no TEXT, and with the formats table, json and csv.")
+    if queries and (text or crops or form == "geojson"):
+        raise QueryError("--queries goes with no TEXT or --crops, and with the formats table, json and csv.")
     if device == "auto" and not queries:
         device = "cpu"  # It answers one query before a GPU has started.
     with Collection.open(collection, device, folder, milvus) as opened:
         if queries:
             _search_lines(opened, Query.of("each line in turn", **options), queries, form)
-        else:
-            _print_hits(opened.search(text, **options), form)
+            return
+        _print_hits(hits := opened.search(text, **options), form)
+        if crops:
+            log.info("Saved %s in %s.", counted(len(opened.crops(hits, crops, force)), "file"), crops)
 
 
 def _search_lines(collection: "Collection", template: Query, file: TextIO, form: str) -> None:

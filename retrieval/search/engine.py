@@ -50,7 +50,8 @@ class SegmentSearcher:
         return AllowedRows(total, mask)
 
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
-        rows = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1)
+        has_gaps = self.ids[-1] - self.ids[0] >= len(self.ids)
+        rows = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1) if has_gaps else ids - self.ids[0]
         self._require_intact((self.ids[rows] == ids).all())
         return np.asarray(rows)
 
@@ -131,20 +132,20 @@ class VectorSet:
             [np.empty(0, int), *(one.ids if own.mask is None else one.ids[own.mask] for one, own in parts)]
         )
 
-    def vectors(self, ids: np.ndarray | Sequence[int]) -> np.ndarray:
-        """[N, D] in float32, in the order of `ids`, all of which must be in the set."""
+    def vectors(self, ids: np.ndarray | Sequence[int], dimensions: int | None = None) -> np.ndarray:
+        """[N, D] in float32, in the order of `ids`, all of which must be in the set. Or only the first `dimensions`."""
         ids = np.asarray(ids, np.int64)
-        vectors = np.empty((len(ids), self.dimension), np.float32)
+        vectors = np.empty((len(ids), min(self.dimension, dimensions or self.dimension)), np.float32)
         for segment in self.segments:
             if len(own := np.flatnonzero((ids >= segment.ids[0]) & (ids <= segment.ids[-1]))):
-                vectors[own] = segment.checked(as_float32(segment.vectors.take(segment.rows_of(ids[own]), 0)))
+                vectors[own] = segment.checked(as_float32(segment.vectors[segment.rows_of(ids[own]), :dimensions]))
         return vectors
 
     def scores(self, query: np.ndarray, selection: Selection) -> np.ndarray:
         """The score of every selected item, in the order of `ids(selection)`."""
         parts = zip(self.segments, selection.parts, strict=True)
         scores = (segment.checked(all_scores(segment.vectors, query, own.rows)) for segment, own in parts)
-        return np.concatenate([np.empty(0, np.float32), *scores])
+        return np.concatenate([np.empty((0, *query.shape[1:]), np.float32), *scores])
 
     def ranked(self, queries: np.ndarray, selection: Selection) -> list[Iterator[tuple[int, float]]]:
         """For each query, every selected id with its score, best first. Deeper ones are found only when asked for."""

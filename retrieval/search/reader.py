@@ -30,7 +30,9 @@ class Reader:
 
     def answer(self, queries: Sequence[Query], strict: bool = True) -> list[Answer]:
         read = [query.with_typed_counts(self.snapshot.classes.names) for query in queries]
-        batches = groupby((query for query, _ in read), lambda query: (query.target, query.filter, query.has_vector))
+        batches = groupby(
+            (query for query, _ in read), lambda query: (query.target, query.filter, query.has_vector, query.is_change)
+        )
         answers = (answer for _, batch in batches for answer in self._answer_batch(list(batch), strict))
         return [
             replace(answer, counts=typed.counts, notices=typed.notices + answer.notices)
@@ -48,6 +50,8 @@ class Reader:
 
     def scores(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
         """The id, ascending, and the score of every item that passes the query's filter."""
+        if query.is_change:
+            raise QueryError("A change search scores only its hits.", "changed")
         query, _ = query.with_typed_counts(self.snapshot.classes.names)
         vectors, selection = self.snapshot.sets[query.target], self.select(query)
         ids = vectors.ids(selection)
@@ -81,6 +85,11 @@ class Reader:
     def _answer_batch(self, queries: list[Query], strict: bool) -> Iterator[Answer]:
         """The queries share a target and a filter."""
         first = queries[0]
+        if first.is_change:
+            from retrieval.search.changes import ChangeSearch  # It needs scipy, which is slow to import.
+
+            yield from (ChangeSearch(self, query).answer(strict) for query in queries)
+            return
         embedder, selection = self.embedder(first.target, queries), self.select(first)
         faults = [embedder.fault(query) for query in queries]
         if strict and (fault := next(filter(None, faults), None)):

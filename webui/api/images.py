@@ -14,9 +14,9 @@ from retrieval import Hit
 from retrieval.errors import ImageError, QueryError
 from retrieval.imagery.video import duration
 from retrieval.search.details import surroundings
-from retrieval.store.items import read_file
+from retrieval.store.items import read_file, read_item
 from webui.api.errors import api_routes
-from webui.api.schemas import ItemPath, Moment, Version, Video
+from webui.api.schemas import Earlier, ItemPath, Moment, Version, Video
 from webui.service import reading, service
 
 THUMBNAIL, FULL = 384, 1600
@@ -35,6 +35,24 @@ def thumbnail(path: ItemPath, query: Version) -> Response:
 def image(path: ItemPath, query: Version) -> Response:
     """An item in its surroundings: the `view` of its details"""
     return _item_image(path.id, FULL, query, with_surroundings=True)
+
+
+@routes.get("/items/<id>/earlier", responses=IMAGE)
+def earlier(path: ItemPath, query: Earlier) -> Response:
+    """The ground of an item's thumbnail on an earlier date, on the same grid"""
+    from retrieval.search.comparison import same_ground
+
+    def render() -> Image.Image:
+        with reader.snapshot.open_image(item) as new, reader.snapshot.open_image(other) as old:
+            x0, y0, x1, y1 = box = item.box or new.box
+            shrink = min(1, THUMBNAIL / max(x1 - x0, y1 - y0))
+            return same_ground(old, new, box, (max(1, round((x1 - x0) * shrink)), max(1, round((y1 - y0) * shrink))))
+
+    with reading() as reader, suppress(ImageError):
+        item, other = reader.item(path.id), read_item(reader.catalog, query.earlier_id, "earlier_id")
+        files = [read_file(reader.catalog, one.path) for one in (item, other)]
+        return cached_response((*files, item.box, str(reader.snapshot.bands)), render, query)
+    return _placeholder()
 
 
 @routes.get("/items/<id>/frame", responses=IMAGE)
@@ -70,6 +88,10 @@ def _item_image(
             return cached_response(
                 (item.path, file.stamp, item.time, box, longest, str(reader.snapshot.bands)), render, version
             )
+    return _placeholder()
+
+
+def _placeholder() -> Response:
     placeholder = current_app.send_static_file("missing.svg")
     placeholder.headers["Cache-Control"] = "no-store"
     return placeholder

@@ -11,6 +11,7 @@ from flask_openapi3 import FileStorage  # type: ignore[attr-defined]
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from retrieval import Filter, Hit, Query, limits
+from retrieval.errors import QueryError
 from retrieval.exports import FORMATS
 from retrieval.options import Option, options_of
 from retrieval.search.details import Details, Overview
@@ -18,8 +19,15 @@ from retrieval.typed_counts import TypedCount
 from webui.service import service
 
 MAX_HITS = 10_000
+MAX_CHANGE_HITS = 1_000
+"""Each is read from its files."""
 MAX_QUERIES_PER_BATCH = 1_000
 MAX_REPEATS: dict[type, int] = {int: 100, str: 20}
+FILE_FORMATS = {
+    "parquet": ("skyseek.parquet", "application/vnd.apache.parquet"),
+    "crops": ("skyseek-crops.zip", "application/zip"),
+}
+"""Downloads that are not text, each with its file name and media type."""
 
 Id = Annotated[int, Field(ge=1, le=2**53)]
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
@@ -82,11 +90,14 @@ class Search(QueryParameters):  # type: ignore[misc, valid-type]
     def as_query(self, image: bytes | None = None) -> Query:
         if image is None and self.upload:
             image = service().upload("upload", self.upload)
-        return Query.of(image=image, **{name: getattr(self, name) for name in self.model_fields_set & _DECLARED})
+        query = Query.of(image=image, **{name: getattr(self, name) for name in self.model_fields_set & _DECLARED})
+        if query.is_change and query.offset + query.k > MAX_CHANGE_HITS:
+            raise QueryError(f"A change search gives at most {MAX_CHANGE_HITS:,} hits over HTTP.", "k")
+        return query
 
 
 class Export(Search):
-    format: Literal[tuple(FORMATS)] = "csv"  # type: ignore[valid-type]
+    format: Literal[(*FORMATS, *FILE_FORMATS)] = "csv"  # type: ignore[valid-type]
 
 
 class Upload(Parameters):
@@ -125,6 +136,10 @@ class Moment(Version):
 
 class Video(BaseModel):
     duration: float = Field(description="In seconds.")
+
+
+class Earlier(Version):
+    earlier_id: Id = Field(description="From a hit of a change search.")
 
 
 class TilePath(Parameters):

@@ -80,4 +80,4 @@ def uploaded_area(path: UploadPath) -> Response:
 
 def _opened(data: bytes) -> ImageReader:
     with reading() as reader:
-        return open_image(data, reader.snapshot.bands)
+        return open_image(data, reader.snapshot.bands, query=True)
