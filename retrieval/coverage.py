@@ -19,6 +19,8 @@ ECCENTRICITY_SQUARED = 0.00669438
 MIN_CROSSINGS = 50_000
 MAX_CROSSINGS = 4_000_000
 """How many times the lines cross a footprint in all."""
+BLOCK = 4096
+"""Outlines to convert at once, so that the work stays in the CPU's cache."""
 _IRRATIONAL = 0.9**0.5  # Keeps the lines from falling in step with rows of tiles.
 
 
@@ -34,16 +36,19 @@ class Edges(NamedTuple):
 
 def edges_of(outlines: np.ndarray, groups: np.ndarray, clip: Geometry | None = None) -> list[Edges]:
     """`outlines` is [N, 4, 2] in degrees. With `clip`, which they must all touch, only what lies in it is kept."""
-    x, y = outlines[..., 0], outlines[..., 1]
-    cut = (np.maximum(x[:, 0], x[:, 2]) > 180) | (np.maximum(x[:, 1], x[:, 3]) > 180)
+    cut = outlines[..., 0].max(1) > 180 if outlines.max(initial=0) > 180 else np.zeros(len(outlines), bool)
     if clip is not None:
         cut |= touching(shapely.boundary(shapely.multipolygons(_polygons_in([clip])[0])), outlines)
     parts = [_ring_edges(shapes_of(outlines[cut], clip), groups[cut])] if cut.any() else []
     if parts:
-        x, y, groups = x[~cut], y[~cut], groups[~cut]
-    x, y = np.ascontiguousarray(x.T), _equal_area(np.ascontiguousarray(y.T))
-    if (clockwise := (x[2] - x[0]) * (y[3] - y[1]) < (x[3] - x[1]) * (y[2] - y[0])).any():
-        x, y = np.where(clockwise, x[::-1], x), np.where(clockwise, y[::-1], y)
+        outlines, groups = outlines[~cut], groups[~cut]
+    x, y = points = np.empty((2, 4, len(outlines)))
+    for start in range(0, len(outlines), BLOCK):
+        across, up = block = points[..., start : start + BLOCK]
+        block[:] = outlines[start : start + BLOCK].T
+        up[:] = _equal_area(up)
+        clockwise = (across[2] - across[0]) * (up[3] - up[1]) < (across[3] - across[1]) * (up[2] - up[0])
+        block[..., clockwise] = block[:, ::-1, clockwise]
     return [*parts, *(Edges(x[side - 1], y[side - 1], x[side], y[side], groups) for side in range(4))]
 
 

@@ -299,7 +299,8 @@ class _Tally:
 
         rows, corners = self._cached("corners", read)
         placed = np.flatnonzero((rows := rows[self._items]) >= 0)
-        return placed, corners.take(rows[placed], 0)
+        everything = len(rows) == len(corners) == len(placed) and (rows == placed).all()
+        return placed, corners if everything else corners.take(rows[placed], 0)
 
     @cached_property
     def _files(self) -> np.ndarray:
