@@ -69,7 +69,7 @@ def _encode_video(options: BuildOptions, threads: int, models: Models, job: Vide
             raise_if_cancelled()
             detections = found or detections  # Where nothing moved, the last detections still hold.
             if tracker and detections:
-                tracker.update(time, detections, is_repeat=found is None)
+                tracker.update(time, detections)
             if pixels is not None:
                 items.append(NewItem(footprint=footprint, time=time))
                 batch.append(pixels)

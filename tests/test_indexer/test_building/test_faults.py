@@ -112,3 +112,20 @@ def test_losing_the_caption_file_needs_prune(folder, sky, built, loss):
         build(folder, sky)
     assert contents(sky) == built
     assert build(folder, sky, prune=True)["captions"] == 0
+
+
+def test_ctrl_c_ends_the_command_without_waiting_for_a_job(folder, sky, built):
+    """The job never ends, as one large photo seems not to."""
+    save(folder / "new.jpg", 9)
+    script = """
+from signal import SIGINT, default_int_handler, pthread_kill, signal
+from threading import Event, main_thread
+from retrieval.cli import main
+from retrieval.models.scene.model import SceneModel
+signal(SIGINT, default_int_handler)
+SceneModel.view = lambda *_: pthread_kill(main_thread().ident, SIGINT) or Event().wait()
+main()
+"""
+    command = [sys.executable, "-c", script, "index", folder, "-o", sky]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, "Interrupted" in result.stderr, contents(sky)) == (130, True, built)

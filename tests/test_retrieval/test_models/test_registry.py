@@ -4,14 +4,14 @@ from PIL import Image
 from indexer import build
 from retrieval import Collection
 from retrieval.models import registry
-from retrieval.models.protocol import unit
+from retrieval.models.protocol import Reading, unit
 from retrieval.models.registry import ModelSource, ModelType
 
 COLOURS = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200)}
 
 
 class MeanColour:
-    dimension, batch_size = 3, 8
+    dimension, batch_size, weak_score = 3, 8, None
 
     def view(self, image, box):
         return image.pixels(box, 4)
@@ -22,8 +22,8 @@ class MeanColour:
     def embed_texts(self, texts):
         return unit(np.array([COLOURS.get(text, (1, 1, 1)) for text in texts]))
 
-    def unknown_words(self, text):
-        return {}
+    def read(self, text):
+        return Reading(text)
 
 
 def test_one_row_adds_a_type_of_model(folder, sky, monkeypatch):
