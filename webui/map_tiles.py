@@ -118,7 +118,7 @@ class _Header:
     @classmethod
     def of(cls, image: ImageReader) -> "_Header":
         longest = max(image.width, image.height)
-        if getattr(image, "has_overviews", False):
+        if image.has_overviews:
             return cls(image.georeference, math.ceil(longest / 32), longest, True)
         return cls(image.georeference, min(16, math.ceil(longest / 16)), CHUNK, False)
 

@@ -1,30 +1,39 @@
 // One hit, or one example query, as a card.
 
-import { pictureUrl } from "./api.js";
-import { clock, element, iconButton } from "./dom.js";
-import * as state from "./state.js";
+import { earlierUrl, imageUrl } from "./api.js";
+import { element, iconButton } from "./dom.js";
+import { navigate, openItem, state, toggleVote, update } from "./state.js";
+import { percent, scoreOf, whenOf } from "./text.js";
 
-const thumbnail = (hit) => !hit.builtin && element("img", { src: pictureUrl(hit.id), alt: "", loading: "lazy" });
+const thumbnail = (src) => element("img", { src, alt: "", loading: "lazy" });
+
+function images(hit) {
+  if (hit.earlier_id) return element("span", { className: "pair" }, thumbnail(earlierUrl(hit)), thumbnail(imageUrl(hit.id)));
+  return !hit.builtin && thumbnail(imageUrl(hit.id));
+}
 
 export function hitCard(hit, rank) {
-  const source = hit.builtin ? "built-in description" : hit.path + (hit.time == null ? "" : ` at ${clock(hit.time)}`);
-  const [text, note] = hit.label ? [`${hit.label} · ${Math.round(100 * hit.confidence)}%`, source]
-    : hit.caption ? [hit.caption, source]
-    : [source, hit.box && `tile at ${hit.box[0]}, ${hit.box[1]}`];
+  const source = hit.builtin ? "built-in description" : hit.path;
+  const title = hit.confidence == null ? hit.caption : `${hit.label} · ${percent(hit.confidence)}`;
+  const note = title ? source : hit.box && `tile at ${hit.box[0]}, ${hit.box[1]}`;
   const vote = (name, picture, label) =>
-    iconButton(picture, label, () => state.toggle(name, hit.id), { ariaPressed: state.params().has(name, hit.id) });
+    iconButton(picture, label, () => toggleVote(name, hit.id), { ariaPressed: state.query[name].includes(String(hit.id)) });
   const card = element("li", { className: "card" },
-    element("button", { className: "open", title: source, onclick: () => state.update({ open: hit.id }) },
-      thumbnail(hit), element("span", { className: "text" }, text), note && element("small", {}, note)),
+    element("button", { className: "open", title: source, onclick: () => openItem(hit.id) },
+      images(hit),
+      element("span", { className: "text" }, title ?? source),
+      whenOf(hit) && element("time", {}, whenOf(hit)),
+      note && element("small", {}, note)),
+    hit.corners && iconButton("pin", "Show on the map", () => update({ located: { hit } }), { className: "plain locate" }),
     element("footer", {},
       element("span", { className: "rank" }, `#${rank}`),
-      element("span", { className: "score" }, hit.score > 1.001 ? `${hit.score} objects` : hit.score.toFixed(3)),
-      vote("like", "up", "More like this"), vote("unlike", "down", "Less like this")));
+      element("span", { className: "score" }, scoreOf(hit, state.parameters)),
+      !hit.earlier_id && [vote("like", "up", "More like this"), vote("unlike", "down", "Less like this")]));
   card.dataset.id = hit.id;
   return card;
 }
 
 export const exampleCard = (hit) =>
   element("li", { className: "card" },
-    element("button", { className: "open", onclick: () => state.update({ q: hit.caption }) },
-      thumbnail(hit), element("span", { className: "text" }, hit.caption)));
+    element("button", { className: "open", onclick: () => navigate({ q: hit.caption }) },
+      images(hit), element("span", { className: "text" }, hit.caption)));

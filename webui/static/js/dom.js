@@ -4,9 +4,12 @@ export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.flat().filter(Boolean));
+  fill(node, ...children);
   return node;
 }
+
+/** Replace a node's children. Lists are flattened and empty values left out. */
+export const fill = (node, ...children) => node.replaceChildren(...children.flat().filter(Boolean));
 
 export function icon(name) {
   const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -20,6 +23,7 @@ export const iconButton = (name, label, onclick, properties = {}) =>
 
 export const link = (text, onclick) => element("button", { className: "link", onclick }, text);
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const button = (text, onclick, properties = {}) => element("button", { onclick, ...properties }, text);
 
-export const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
+/** Whether a key is meant for the page, and is not part of a shortcut of the browser's such as Alt+Left. */
+export const isPlainKey = (event) => !(event.altKey || event.ctrlKey || event.metaKey);

@@ -1,21 +1,30 @@
-import { loadCollection } from "./api.js";
+import { overview } from "./api.js";
 import { setUpDetail } from "./detail.js";
-import { element } from "./dom.js";
+import { button } from "./dom.js";
 import { setUpFilters } from "./filters.js";
-import { setUpMap } from "./map.js";
-import { showMessage } from "./notices.js";
+import { setUpToast, showMessage } from "./messages.js";
 import { setUpResults } from "./results.js";
-import { setUpSearchBar, setUpTheme } from "./searchbar.js";
-import { announce } from "./state.js";
+import { setUpSearch } from "./search.js";
+import { setUpSearchBar } from "./searchbar.js";
+import { update } from "./state.js";
+import { setUpTimeline } from "./timeline.js";
+import { setUpTheme, setUpToolbar } from "./toolbar.js";
 import { setUpUpload } from "./upload.js";
 
 setUpTheme();
 try {
-  await loadCollection();
+  update({ collection: await overview() });
 } catch (error) {
-  showMessage("The collection cannot be opened", error.message, element("button", { onclick: () => location.reload() }, "Try again"));
+  showMessage("The collection cannot be opened", error.message, button("Try again", () => location.reload()));
   throw error;
 }
-for (const setUp of [setUpFilters, setUpResults, setUpDetail, setUpUpload, setUpMap, setUpSearchBar]) setUp();
+setUpSearch();
+setUpSearchBar();
+setUpToolbar();
+setUpFilters();
+setUpResults();
+setUpTimeline();
+setUpDetail();
+setUpUpload();
+setUpToast();
 document.body.classList.remove("starting");
-announce();

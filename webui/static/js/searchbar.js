@@ -1,75 +1,74 @@
-// The query box, the tabs and the theme switch.
+// The text boxes and the tabs.
 
-import { collection } from "./api.js";
-import { byId } from "./dom.js";
-import * as state from "./state.js";
+import { tabOf } from "./address.js";
+import { byId, isPlainKey } from "./dom.js";
+import { checkServer } from "./search.js";
+import { navigate, state, watch } from "./state.js";
 
-const TYPING_PAUSE = 120;
-const NEW_ENTRY_PAUSE = 1500;
+const SEARCH_AFTER_MILLISECONDS = 120;
+const NEW_HISTORY_ENTRY_AFTER_MILLISECONDS = 1500;
+
+const boxes = [...byId("search").querySelectorAll("[type=search]")];
+const tabs = [...byId("tabs").children];
+const typed = () => Object.fromEntries(boxes.map((box) => [box.name, box.value]));
 
 export function setUpSearchBar() {
-  const [query, tabs] = [byId("query"), [...byId("tabs").children]];
-  let timer, lastTyped = -Infinity;
+  setUpBoxes();
+  setUpTabs();
+  watch(({ query, collection }) => [query.q ?? query.now ?? collection.name], (text) => (document.title = `${text} · skyseek`));
+}
 
-  function submit() {
-    clearTimeout(timer);
-    if (query.value === (state.params().get("q") ?? "")) return;
-    // One burst of typing is one step in the history.
-    state.update({ q: query.value }, { replace: performance.now() - lastTyped < NEW_ENTRY_PAUSE });
-    lastTyped = performance.now();
+function setUpBoxes() {
+  let timer, edit;
+  for (const box of boxes) {
+    box.oninput = () => {
+      if (!(performance.now() - edit?.time < NEW_HISTORY_ENTRY_AFTER_MILLISECONDS)) edit = {};
+      edit.time = performance.now();
+      clearTimeout(timer);
+      timer = setTimeout(() => navigate(typed(), { edit }), SEARCH_AFTER_MILLISECONDS);
+    };
+    box.onkeydown = ({ key, isComposing }) => {
+      if (key !== "Enter" || isComposing) return;
+      navigate(typed(), { edit });
+      edit = null;
+      checkServer();
+    };
+    const early = box.value; // Typed before the page was ready.
+    watch(({ query }) => [query[box.name] ?? ""], (text) => text === box.value || (box.value = text));
+    if (early) box.oninput((box.value = early));
   }
-  query.oninput = () => {
-    clearTimeout(timer);
-    timer = setTimeout(submit, TYPING_PAUSE);
-  };
-  byId("search").onsubmit = (event) => {
-    event.preventDefault();
-    submit();
-    lastTyped = -Infinity;
-  };
   addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input") || byId("detail").open) return;
+    if (event.key !== "/" || !isPlainKey(event) || event.target.matches("input") || state.query.open) return;
     event.preventDefault();
-    query.focus();
-    query.select();
-  });
-
-  tabs.forEach((tab, place) => {
-    tab.onclick = () => {
-      submit();
-      state.update({ in: tab.value === "images" ? null : tab.value });
-    };
-    tab.onkeydown = ({ key }) => {
-      const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-      const next = step && tabs.at((place + step) % tabs.length);
-      next?.focus();
-      next?.click();
-    };
-  });
-
-  // Someone quick may have typed before the page was ready.
-  let shown = "";
-  if (query.value) query.oninput();
-  state.onChange(() => {
-    const text = state.params().get("q") ?? "";
-    if (text !== shown && text !== query.value) {
-      query.value = text;
-      lastTyped = -Infinity;
-    }
-    shown = text;
-    document.title = `${text || collection.name} · skyseek`;
-    for (const tab of tabs) {
-      tab.ariaSelected = tab.value === state.target();
-      tab.tabIndex = tab.value === state.target() ? 0 : -1;
-    }
+    const box = boxes.find((one) => !one.hidden);
+    box.focus();
+    box.select();
   });
 }
 
-export function setUpTheme() {
-  const root = document.documentElement;
-  root.dataset.theme = localStorage.theme ?? "";
-  byId("theme").onclick = () => {
-    const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    localStorage.theme = root.dataset.theme = dark ? "light" : "dark";
-  };
+function setUpTabs() {
+  for (const tab of tabs) {
+    tab.onclick = () => {
+      if (tab.value === tabOf(state.query)) return;
+      const wanted = tab.value === "changes" ? { changed: true } : { changed: null, was: null, now: null };
+      // A class belongs to one set.
+      navigate({ ...typed(), ...wanted, in: ["captions", "regions"].includes(tab.value) ? tab.value : null, label: null });
+    };
+    tab.onkeydown = (event) => {
+      const visible = tabs.filter((one) => !one.hidden);
+      const step = isPlainKey(event) && { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+      if (!step) return;
+      const next = visible.at((visible.indexOf(tab) + step) % visible.length);
+      next.focus();
+      next.click();
+    };
+  }
+  watch(({ query, collection }) => [tabOf(query), collection], (current, collection) => {
+    for (const tab of tabs) {
+      tab.ariaSelected = tab.value === current;
+      tab.tabIndex = tab.value === current ? 0 : -1;
+      tab.hidden = tab.value === "changes" && current !== "changes" && !(collection.dates.length > 1 && collection.bounds);
+    }
+    for (const box of boxes) box.hidden = (box.name === "q") === (current === "changes");
+  });
 }

@@ -1,17 +1,31 @@
-// Searching with an image that is picked, dropped or pasted.
+// Searching with an image, or within an area file, that is picked, dropped or pasted.
 
-import { preview } from "./api.js";
+import { postFile } from "./api.js";
 import { byId } from "./dom.js";
-import { showProblem } from "./notices.js";
-import { searchAfresh } from "./state.js";
+import { retry } from "./search.js";
+import { navigate, searchAfresh, showToast } from "./state.js";
 
-async function searchWith(file) {
-  if (!file) return;
+const AREA_FILE = /\.(geojson|json|gpkg|zip)$/i;
+const SHAPEFILE_PART = /\.(shp|shx|dbf|prj|cpg)$/i;
+
+async function send(file, path, field, use) {
+  showToast(`Reading ${file.name}…`);
   try {
-    searchAfresh({ image: { file, key: String(Math.random()), ...(await preview(file)) } });
+    use((await postFile(path, field, file)).id);
+    showToast(null);
+    retry(); // A file that has expired gets the same id when it is sent again.
   } catch (error) {
-    showProblem(`${file.name}: ${error.message}`);
+    showToast(`${file.name}: ${error.message}`);
   }
+}
+
+export const uploadArea = (file) => send(file, "area", "file", (within) => navigate({ within, bbox: null }));
+
+function searchWith(file) {
+  if (!file) return;
+  if (SHAPEFILE_PART.test(file.name)) showToast("A Shapefile is several files. Zip them together, and drop the zip file.");
+  else if (AREA_FILE.test(file.name)) uploadArea(file);
+  else send(file, "uploads", "image", (upload) => searchAfresh({ upload }));
 }
 
 export function setUpUpload() {

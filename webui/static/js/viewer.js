@@ -1,4 +1,4 @@
-// A picture with things laid over it, all placed in its file's own pixels.
+// An image with things laid over it, all placed in its file's own pixels.
 
 import { element } from "./dom.js";
 
@@ -9,7 +9,8 @@ export class Viewer {
   constructor(src, view, onSelect) {
     const [x0, y0, x1, y1] = view;
     Object.assign(this, { x0, y0, width: x1 - x0, height: y1 - y0 });
-    this.frame = element("div", { className: "frame" }, element("img", { src, alt: "" }));
+    this.image = element("img", { src, alt: "" });
+    this.frame = element("div", { className: "frame" }, this.image);
     this.frame.style.setProperty("--shape", this.width / this.height);
     this.frame.onpointerdown = (event) => event.button || this.#drag(event, onSelect);
     this.node = element("div", { className: "stage" }, this.frame);
