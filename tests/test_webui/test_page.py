@@ -172,8 +172,11 @@ def test_the_count_filter_alone_lists_images_by_their_count(page, site):
     button(page, "Filters").click()
     page.locator("[name=counted]").select_option("airplane")
     page.get_by_label("At least").fill("3")
-    page.keyboard.press("Tab")
-    expect(first(page)).to_contain_text(re.compile(r"drawn_airport.*\d objects", re.S))
+    with page.expect_response(re.compile("/api/search.*at_least=airplane%3A3")) as answer:
+        page.keyboard.press("Tab")
+    expect(page.locator(".card .score")).to_have_text(
+        [f"{hit['count']} objects" for hit in answer.value.json()["hits"]]
+    )
 
 
 def test_a_typed_count_gets_a_chip_that_removes_it(page, site):

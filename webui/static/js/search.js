@@ -1,15 +1,16 @@
 // Keeping the state's results and collection up to date with the server.
 
+import { tabOf } from "./address.js";
 import * as api from "./api.js";
 import { PAGE, state, update, watch } from "./state.js";
 
-const MAX_HITS = 200 * PAGE;
+const maxHits = (query) => PAGE * (tabOf(query) === "changes" ? 20 : 200); // Within the API's limits.
 const POLL_MILLISECONDS = 4000;
 
 const updateResults = (changes) => update({ results: { ...state.results, ...changes } });
 
 /** An open hit needs the one after it, for Next. */
-const needed = ({ results, query }) => Math.min(MAX_HITS, Math.max(results.wanted, (Number(query.rank) || 0) + 1));
+const needed = ({ results, query }) => Math.min(maxHits(query), Math.max(results.wanted, (Number(query.rank) || 0) + 1));
 
 export const isLoading = (now) => now.results.more && !now.results.error && now.results.hits.length < needed(now);
 export const loadMore = () => updateResults({ wanted: state.results.hits.length + PAGE });
@@ -34,7 +35,7 @@ async function loadHits(signal) {
     if (answer.generation !== collection.generation) await reloadCollection();
     if (signal.aborted) return;
     const all = [...hits, ...answer.hits];
-    updateResults({ hits: all, answer, more: answer.hits.length === k && all.length < MAX_HITS });
+    updateResults({ hits: all, answer, more: answer.hits.length === k && all.length < maxHits(state.query) });
   } catch (error) {
     if (!signal.aborted) updateResults({ error });
   }

@@ -84,10 +84,11 @@ function draw() {
   byId("map-date").hidden = dates.length < 2;
 
   const version = format({ date: dates.length > 1 ? date : null, v: collection.generation });
-  const matching = Boolean(query.match && parameters);
+  const canMatch = Boolean(parameters) && tabOf(query) !== "changes";
+  const matching = canMatch && Boolean(query.match);
   showImagery(`map/{z}/{x}/{y}?${version}`);
   showMatches(matching ? `map/matches/{z}/{x}/{y}?${parameters}&${version}` : null);
-  Object.assign(byId("show-matches"), { ariaPressed: matching, hidden: !parameters });
+  Object.assign(byId("show-matches"), { ariaPressed: matching, hidden: !canMatch });
   if (isLoading(state) && !results.hits.length) return;
 
   const placed = results.hits.filter((hit) => hit.corners);
