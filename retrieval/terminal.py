@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 log = logging.getLogger("skyseek")
@@ -44,8 +44,13 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    """To standard output. Columns with nothing in them are left out."""
+def print_table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    title: str | None = None,
+    bold: Container[tuple[int, int]] = (),
+) -> None:
+    """To standard output. Columns with nothing in them are left out. `bold` holds rows and columns of cells."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -56,8 +61,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     for place in used:
         numeric = all(row[place].replace(".", "").lstrip("-").isdigit() for row in cells if row[place])
         table.add_column(Text(header[place]), justify="right" if numeric else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*(Text(row[place]) for place in used))
+    for number, row in enumerate(cells):
+        table.add_row(*(Text(row[place], "bold" if (number, place) in bold else "") for place in used))
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     if title:
         console.print(Text(printable(title)))

@@ -1,7 +1,8 @@
 """`skyseek eval`."""
 
-import json
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,15 +14,31 @@ from retrieval.terminal import log, print_table
 
 
 @click.command("eval")
-@click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--split", default="test", show_default=True, help="The split to score, or `all`.")
-@click.option("--model", "models", multiple=True, help="A model, or your own scores as .npy, .npz or .h5. Repeatable.")
+@click.argument("folders", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--split", help="The split to score, or `all`. [default: test; all for class folders without splits]")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="[NAME=]MODEL",
+    help="A model, or your own scores as .npy, .npz or .h5. {dataset} stands for each folder's name. "
+    "Repeatable; the others are compared with the first.",
+)
 @captions_option
 @click.option(
-    "-k", "ks", type=click.IntRange(1), multiple=True, help="Repeatable. [default: 1, 5 and 10; for regions, 20]"
+    "-k",
+    "ks",
+    type=click.IntRange(1),
+    multiple=True,
+    help="The k of R@k or P@k. Repeatable. [default: 1, 5 and 10; for class folders, 10 and 50; for regions, 20]",
 )
 @click.option("--regions", is_flag=True, help="Score a region model on the folder's boxes.")
-@click.option("--classes", metavar="FILE", help="For regions: the classes to score. [default: those the model knows]")
+@click.option(
+    "--classes",
+    metavar="FILE",
+    help="`name: description` lines. For class folders, the text that asks for each class. "
+    "For regions, the classes to score. [default: their names; those the model knows]",
+)
 @click.option(
     "--queries", type=click.Path(path_type=Path), metavar="FILE", help="For regions: `class: query` lines to score too."
 )
@@ -34,58 +51,45 @@ from retrieval.terminal import log, print_table
 @click.option("--force", is_flag=True, help="Replace the report if it exists.")
 @device_option
 def evaluate(
-    folder: Path,
-    split: str,
-    models: tuple[str, ...],
-    captions: str | None,
-    ks: tuple[int, ...],
-    regions: bool,
-    classes: str | None,
-    queries: Path | None,
-    form: str,
-    report: Path | None,
-    force: bool,
-    device: str,
+    folders: tuple[Path, ...], models: tuple[str, ...], form: str, report: Path | None, force: bool, **options: Any
 ) -> None:
-    """Score models on a captioned folder, by Recall@K."""
-    from indexer.evaluation.evaluate import Benchmark
-    from indexer.evaluation.published import recognise
-    from indexer.evaluation.recall import KS
-    from indexer.evaluation.tables import detection_table, recall_table
-    from retrieval.exports import csv_text
+    """Score models on one or more datasets.
 
-    if (report or len(ks) > 1) if regions else (classes or queries):
-        raise SkyseekError("--classes and --queries go with --regions; --report and several -k go without it.")
+    A captioned folder gives Recall@K, a folder for each class gives mAP and P@k, and boxes give COCO's mAP.
+    """
+    from indexer.evaluation.evaluate import Evaluation, as_json
+    from indexer.evaluation.report import render_report
+    from indexer.evaluation.tables import csv_rows, latex, notes_of, table_of
+    from retrieval.exports import csv_text, json_text
+
+    if report and options["regions"]:
+        raise SkyseekError("--report goes without --regions.")
     if report:
         claim_output(report, force)
-    if regions:
-        from indexer.evaluation.regions import evaluate_regions
-
-        results = [
-            evaluate_regions(folder, split, model, classes, queries, ks[0] if ks else 20, device)
-            for model in models or [None]
-        ]
-        table = detection_table(results)
-    else:
-        benchmark = Benchmark.read(folder, split, captions)
-        scored = [benchmark.score(model, device) for model in models or [None]]
-        results = [benchmark.as_json(one, ks or KS) for one in scored]
-        table = recall_table(results, recognise(benchmark))
-        if report:
-            from indexer.evaluation.report import render_report
-
-            report.write_text(render_report(benchmark, scored, table), "utf-8")
+    comparisons = Evaluation(**options).run(folders, list(map(_named, models)) or [(None, None)])
+    tables = list(map(table_of, comparisons))
+    if report:
+        report.write_text(render_report(comparisons), "utf-8")
 
     if form == "table":
-        print_table(table.header, table.cells, table.title)
+        for number, table in enumerate(tables):
+            click.echo(nl=number > 0)
+            print_table(table.header, table.cells, table.title, table.best)
     elif form == "latex":
-        click.echo(table.latex())
+        click.echo(latex(tables))
     else:
-        log.info(table.title)
-        click.echo(
-            json.dumps(results if len(results) > 1 else results[0])
-            if form == "json"
-            else csv_text([table.header, *table.cells]).rstrip()
-        )
-    for note in table.notes:
+        for table in tables:
+            log.info(table.title)
+        click.echo(json_text(as_json(comparisons)) if form == "json" else csv_text(csv_rows(tables)), nl=False)
+    for note in notes_of(tables):
         log.info(note)
+
+
+def _named(given: str) -> tuple[str | None, str]:
+    """A path such as `runs/lr=0.1/model` is a model, and has no name in it."""
+    name, equals, model = given.partition("=")
+    return (
+        (name, model)
+        if equals and not os.path.exists(given) and not os.path.isdir(os.path.dirname(name))
+        else (None, given)
+    )

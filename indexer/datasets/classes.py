@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from indexer.datasets.boxes.record import class_name
@@ -20,7 +20,7 @@ _JOINED = {
 }
 
 
-def read_classes(given: str | Path) -> dict[str, str | None]:
+def read_classes(given: str | Path, normalise: Callable[[str], str] = class_name) -> dict[str, str | None]:
     """Each name, with its description if it has one, from a file of `name: description` lines or names with commas."""
     if isinstance(given, Path) or "/" in given or given.endswith(".txt") or Path(given[:200]).is_file():
         lines = read_text(Path(given)).split("\n")
@@ -29,7 +29,7 @@ def read_classes(given: str | Path) -> dict[str, str | None]:
     pairs = [line.partition(":") for line in lines if line.strip() and not line.lstrip().startswith("#")]
     if not pairs or not all(class_name(name) for name, _, _ in pairs):
         raise DatasetError(f"{given}: give each class a line, as `name` or `name: description`.")
-    return {class_name(name): description.strip() or None for name, _, description in pairs}
+    return {normalise(name): description.strip() or None for name, _, description in pairs}
 
 
 def describe(classes: Mapping[str, str | None], known: Mapping[str, str]) -> dict[str, str]:

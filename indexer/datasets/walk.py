@@ -14,6 +14,13 @@ from retrieval.store.layout import CATALOG
 ANNOTATION_SUFFIXES = frozenset(
     {".json", ".jsonl", ".csv", ".tsv", ".parquet", ".txt", ".xml", ".mat", ".yaml", ".yml", ".names", ".labels"}
 )
+_UNREAD = {
+    "a spreadsheet. If it holds captions, save it as CSV": (".xlsx", ".xls", ".ods"),
+    "a vector file, which is not read as labels. --within takes it as an area": (".geojson", ".shp"),
+    "a packed dataset. Unpack it to image files with a caption or box file": (".arrow", ".tfrecord", ".tfrecords"),
+}
+UNREAD_ANNOTATIONS = {suffix: reason for reason, suffixes in _UNREAD.items() for suffix in suffixes}
+"""Files that may hold annotations, in a form that no reader takes."""
 CLUTTER = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"})
 
 
@@ -28,7 +35,7 @@ class Listing:
     """The other files that an image is read from, if it has any, in the order of its stamp."""
     annotations: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
-    """Each file or subfolder that could not be looked at, with the reason."""
+    """Each file or subfolder that cannot be read, with the reason."""
 
     def ending(self, *endings: str) -> list[str]:
         return [path for path in self.annotations if path.lower().endswith(endings)]
@@ -87,6 +94,8 @@ def _list_bucket(root: Any) -> Listing:
                 listing.images[path] = f"{about['size']}:{about['ETag']}"
             elif suffix in ANNOTATION_SUFFIXES:
                 listing.annotations.append(path)
+            elif suffix in UNREAD_ANNOTATIONS:
+                listing.unreadable[path] = UNREAD_ANNOTATIONS[suffix]
     return listing
 
 
@@ -127,6 +136,8 @@ def _list(entry: os.DirEntry[str], folder: str, listing: Listing) -> bool:
                 listing.images[path] = file_stamp(status)
         elif suffix in ANNOTATION_SUFFIXES and entry.is_file():
             listing.annotations.append(path)
+        elif suffix in UNREAD_ANNOTATIONS:
+            listing.unreadable[path] = UNREAD_ANNOTATIONS[suffix]
         elif entry.is_symlink():
             entry.stat()
     except OSError as error:

@@ -1,101 +1,109 @@
-"""`evaluate`: Recall@K of a scene model, or of the user's own scores, on a captioned folder."""
+"""`evaluate`: score models, or the user's own score matrices, on one or more datasets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from indexer.datasets.classes import class_words, read_classes
+from indexer.datasets.dataset import Dataset
+from indexer.datasets.walk import Listing
+from indexer.evaluation.benchmarks import Benchmark as Benchmark
+from indexer.evaluation.benchmarks import ClassBenchmark, SceneBenchmark, Scored
+from indexer.evaluation.benchmarks import refuse_missing as refuse_missing
+from retrieval.errors import DatasetError, SkyseekError
 
-from indexer.building.encode import encode_images
-from indexer.datasets.dataset import Captioned, Dataset
-from indexer.datasets.text import normal_split
-from indexer.evaluation.own_scores import SUFFIXES, read_own_scores
-from indexer.evaluation.recall import KS, Recall
-from indexer.fingerprints import among, perceptual_hashes, seen_by
-from retrieval.errors import DatasetError, ImageError
-from retrieval.models.protocol import SceneEncoder
-from retrieval.models.registry import find_model, load_scene_model
-from retrieval.terminal import counted, progress
+REGIONS_K = 20
+DATASET_PLACEHOLDER = "{dataset}"
 
 
-@dataclass(frozen=True)
-class Scored:
-    model: str
-    recall: Recall
-    seen: int | None
-    """How many of the images the model was trained on, where it kept a record."""
+class Comparison(NamedTuple):
+    """The models' results on one dataset."""
+
+    results: list[dict[str, Any]]
+    benchmark: SceneBenchmark | None = None
+    scored: Sequence[Scored] = ()
 
 
 @dataclass(frozen=True)
-class Benchmark:
-    """The images and captions that are scored, in the order of the caption file."""
+class Evaluation:
+    """The options of `skyseek eval`."""
 
-    dataset: Dataset
-    split: str
-    examples: Captioned
+    split: str | None = None
+    captions: str | Path | None = None
+    ks: Sequence[int] = ()
+    regions: bool = False
+    classes: str | Path | None = None
+    queries: str | Path | None = None
+    device: str = "auto"
 
-    @classmethod
-    def read(cls, folder: str | Path, split: str, captions: str | Path | None = None) -> "Benchmark":
-        dataset, name = Dataset.read(folder, captions), None if split == "all" else normal_split(split)
-        refuse_missing([image for image, its in dataset.captions.missing.items() if name in (None, its)], split)
-        chosen = dataset.captioned(name)
-        ordered = {dataset.root / path: chosen[path] for path in dataset.captions.texts if path in chosen}
-        return cls(dataset, name or "all", Captioned.of(ordered))
+    def __post_init__(self) -> None:
+        if len(self.ks) > 1 if self.regions else self.queries:
+            raise SkyseekError("--queries goes with --regions, and several -k go without it.")
+        if not all(k >= 1 for k in self.ks):
+            raise SkyseekError(f"k must be at least 1, not {min(self.ks)}.")
 
-    def score(self, model: str | Path | None, device: str = "auto") -> Scored:
-        if Path(str(model)).suffix.lower() in SUFFIXES:
-            return Scored(Path(str(model)).name, read_own_scores(Path(str(model)), self.examples), None)
-        source = find_model(model, "scene")
-        encoder, known = load_scene_model(source, device), seen_by(source)
-        recall = Recall.of_vectors(
-            self.embed_images(encoder), encoder.embed_texts(self.examples.texts), self.examples.owners
-        )
-        return Scored(str(source), recall, None if known is None else int(among(self._hashes, known).sum()))
+    def run(self, folders: Sequence[str | Path], models: Sequence[tuple[str | None, Any]]) -> list[Comparison]:
+        """`models` pairs each with its name in the results, or None for its own."""
+        if self.regions:
+            return [self._on_boxes(Path(folder), models) for folder in folders]
+        # All are read first, so that a fault in the last one shows before any long work.
+        return [self._on_scenes(benchmark, models) for benchmark in list(map(self._benchmark, folders))]
 
-    def embed_images(self, model: SceneEncoder) -> np.ndarray:
-        try:
-            with progress("Encoding images", len(self.examples.paths)) as advance:
-                return encode_images(model, self.examples.paths, advance)
-        except ImageError as error:
-            raise DatasetError(f"{error}. Leaving it out would lift recall, so nothing was scored.") from error
+    def _benchmark(self, folder: str | Path) -> SceneBenchmark:
+        if (path := Path(folder)).is_file():  # A caption file alone is enough for a score matrix.
+            dataset = Dataset(Listing(path.parent), path.absolute(), name=path.stem)
+        else:
+            dataset = Dataset.read(folder, self.captions)
+        if dataset.captions.files or dataset.captions.texts:
+            if self.classes:
+                raise DatasetError(f"{folder} has captions. To score it by its class folders, add --captions none.")
+            return Benchmark.of(dataset, self.split or "test")
+        if not dataset.paths() or not dataset.image_classes:
+            raise DatasetError(
+                f"{folder} has no captions, and no folder for each class. "
+                "Name a caption file with --captions, or score its boxes with --regions."
+            )
+        described = read_classes(self.classes, class_words) if self.classes else {}
+        return ClassBenchmark.of(dataset, self.split or ("test" if dataset.splits else "all"), described)
 
-    def as_json(self, scored: Scored, ks: Sequence[int] = KS) -> dict[str, Any]:
-        return {
-            "model": scored.model,
-            "dataset": self.dataset.root.resolve().name,
-            "split": self.split,
-            "images": len(self.examples.paths),
-            "captions": len(self.examples.owners),
-            "seen_in_training": scored.seen,
-            **scored.recall.percent(ks),
-            "mR": scored.recall.mean(),
-            "mR_interval": scored.recall.interval(),
-        }
+    def _on_scenes(self, benchmark: SceneBenchmark, models: Sequence[tuple[str | None, Any]]) -> Comparison:
+        scored = [benchmark.score(_for(benchmark.dataset.name, model), self.device, name) for name, model in models]
+        return Comparison([benchmark.as_json(one, scored[0], self.ks) for one in scored], benchmark, scored)
 
-    @cached_property
-    def _hashes(self) -> np.ndarray:
-        return perceptual_hashes(self.examples.paths)
+    def _on_boxes(self, folder: Path, models: Sequence[tuple[str | None, Any]]) -> Comparison:
+        from indexer.evaluation.regions import evaluate_regions
 
-
-def refuse_missing(names: Sequence[str], split: str) -> None:
-    if names:
-        raise DatasetError(
-            f"{counted(len(names), 'image')} of the {split} split cannot be found, such as {names[0]}. "
-            "The rest would not give the benchmark's score, so nothing was scored."
-        )
+        classes, queries = str(self.classes) if self.classes else None, Path(self.queries) if self.queries else None
+        k, results = self.ks[0] if self.ks else REGIONS_K, []
+        for name, model in models:
+            model = _for(folder.resolve().name, model)
+            result = evaluate_regions(folder, self.split or "test", model, classes, queries, k, self.device)
+            results.append(result | {"model": name or result["model"]})
+        return Comparison(results)
 
 
 def evaluate(
-    folder: str | Path,
-    split: str = "test",
-    model: str | Path | None = None,
-    *,
-    captions: str | Path | None = None,
-    ks: Sequence[int] = KS,
-    device: str = "auto",
-) -> dict[str, Any]:
-    """What `skyseek eval --format json` prints."""
-    benchmark = Benchmark.read(folder, split, captions)
-    return benchmark.as_json(benchmark.score(model, device), ks)
+    folder: str | Path | Sequence[str | Path], split: str | None = None, model: Any = None, **options: Any
+) -> Any:
+    """What `skyseek eval --format json` prints: a result, or a list of them for several folders or models.
+
+    A model is a name, a file, a matrix of scores, or a mapping of embeddings that has the key `images`. `model` is one
+    of those, a list of them, or a mapping from their names. `options` are the fields of `Evaluation`.
+    """
+    if isinstance(model, Mapping) and "images" not in model:
+        models = list(model.items())
+    else:
+        models = [(None, one) for one in (model if isinstance(model, list | tuple) else [model])]
+    folders = [folder] if isinstance(folder, str | Path) else folder
+    return as_json(Evaluation(split, **options).run(folders, models or [(None, None)]))
+
+
+def as_json(comparisons: Sequence[Comparison]) -> Any:
+    results = [result for comparison in comparisons for result in comparison.results]
+    return results[0] if len(results) == 1 else results
+
+
+def _for(dataset: str, model: Any) -> Any:
+    """A score matrix belongs to one dataset, so its file's name can hold `{dataset}`."""
+    return str(model).replace(DATASET_PLACEHOLDER, dataset) if isinstance(model, str | Path) else model

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from indexer.evaluation.evaluate import Benchmark
+from indexer.evaluation.benchmarks import Benchmark
 from retrieval.imagery.open import open_image
 
 
@@ -43,20 +43,22 @@ STANDARDS = (
 
 def recognise(benchmark: Benchmark) -> tuple[Standard, str] | None:
     """The standard whose test split has this size, and a sentence on how this copy compares with it."""
-    paths = benchmark.examples.paths
-    standard = next((one for one in STANDARDS if benchmark.split == "test" and one.test_images == len(paths)), None)
-    if not standard or abs(len(benchmark.examples.owners) - 5 * len(paths)) > 25:
+    names, captions = benchmark.examples.paths, benchmark.examples.owners
+    standard = next((one for one in STANDARDS if benchmark.split == "test" and one.test_images == len(names)), None)
+    if not standard or abs(len(captions) - 5 * len(names)) > 25:
         return None
-    with open_image(paths[0]) as picture:
+    note = f"The test split has the size of {standard.name}'s, so its published figures are shown."
+    if benchmark.missing:
+        return standard, note
+    with open_image(names[0]) as image:
         total = len(benchmark.dataset.captions.texts)
         differences = [
             f"{own} where the standard has {usual}"
             for own, usual in (
                 (f"{total:,} images", f"{standard.images:,} images"),
-                (f"{picture.width} px", f"{standard.side} px"),
-                (f"{paths[0].suffix.lower()} files", f"{standard.suffix} files"),
+                (f"{image.width} px", f"{standard.side} px"),
+                (f"{names[0].suffix.lower()} files", f"{standard.suffix} files"),
             )
             if own != usual
         ]
-    note = f"The test split has the size of {standard.name}'s, so its published figures are shown."
     return standard, note + (f" This copy is not the standard one: {'; '.join(differences)}." if differences else "")

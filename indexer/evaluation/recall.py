@@ -1,17 +1,42 @@
-"""Recall@K by the field's protocol, with ties scored at their expected value."""
+"""Recall@K by the field's protocol, with ties scored at their expected value, and bootstrap intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 KS = (1, 5, 10)
 BLOCK = 1024
+RESAMPLES = 1000
+
+
+class Estimate(NamedTuple):
+    """A score, and its value on each bootstrap sample."""
+
+    value: float
+    resampled: np.ndarray
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """95%."""
+        low, high = np.percentile(self.resampled, [2.5, 97.5])
+        return float(low), float(high)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """The two were scored on the same samples, so this is a paired difference."""
+        return Estimate(self.value - other.value, self.resampled - other.resampled)
+
+
+def bootstrap(count: int) -> Iterator[np.ndarray]:
+    """Samples of `count` images with replacement. They are the same for every model."""
+    random = np.random.default_rng(0)
+    return (random.integers(count, size=count) for _ in range(RESAMPLES))
 
 
 @dataclass(frozen=True)
-class Standing:
-    """For each query, where its best right answer stands."""
+class Ranks:
+    """For each query, the rank of its best right answer."""
 
     above: np.ndarray
     """How many wrong answers score higher."""
@@ -33,8 +58,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Recall:
-    image_to_text: Standing
-    text_to_image: Standing
+    image_to_text: Ranks
+    text_to_image: Ranks
     owners: np.ndarray
     """The image of each caption."""
 
@@ -43,8 +68,8 @@ class Recall:
         """scores: [images, captions]."""
         images = np.arange(len(scores))
         return cls(
-            _standing(lambda block: scores[block], images, owners),
-            _standing(lambda block: scores[:, block].T, owners, images),
+            _ranks(lambda block: scores[block], images, owners),
+            _ranks(lambda block: scores[:, block].T, owners, images),
             owners,
         )
 
@@ -54,8 +79,8 @@ class Recall:
     ) -> "Recall":
         """The side that is searched is rounded to `stored`, as a collection would hold it."""
         ids = np.arange(len(images))
-        to_text, to_image = _scorer(images, captions.astype(stored)), _scorer(captions, images.astype(stored))
-        return cls(_standing(to_text, ids, owners), _standing(to_image, owners, ids), owners)
+        to_text, to_image = scorer(images, captions.astype(stored)), scorer(captions, images.astype(stored))
+        return cls(_ranks(to_text, ids, owners), _ranks(to_image, owners, ids), owners)
 
     def percent(self, ks: Sequence[int] = KS) -> dict[str, dict[str, float]]:
         sides = {"image_to_text": self.image_to_text, "text_to_image": self.text_to_image}
@@ -65,27 +90,28 @@ class Recall:
         """mR: always the mean of the six recalls at 1, 5 and 10."""
         return float(np.mean([list(side.values()) for side in self.percent().values()]))
 
-    def interval(self, resamples: int = 1000) -> tuple[float, float]:
-        """A 95% bootstrap interval of mR. An image is drawn with its captions, since they rise and fall together."""
+    def as_json(self, ks: Sequence[int] = ()) -> dict[str, Any]:
+        return self.percent(ks or KS)
+
+    def estimates(self) -> dict[str, Estimate]:
+        """An image is drawn with its captions, since they rise and fall together."""
         by_image, by_caption = (
             np.mean([side.chance_within(k) for k in KS], axis=0) for side in (self.image_to_text, self.text_to_image)
         )
         count = len(by_image)
         sums, captions = (np.bincount(self.owners, by_caption, count), np.bincount(self.owners, minlength=count))
-        random = np.random.default_rng(0)
-        draws = (random.integers(count, size=count) for _ in range(resamples))
-        means = [50 * (by_image[draw].mean() + sums[draw].sum() / captions[draw].sum()) for draw in draws]
-        low, high = np.percentile(means, [2.5, 97.5])
-        return float(low), float(high)
+        means = [50 * (by_image[draw].mean() + sums[draw].sum() / captions[draw].sum()) for draw in bootstrap(count)]
+        return {"mR": Estimate(self.mean(), np.array(means))}
 
 
-def _scorer(queries: np.ndarray, gallery: np.ndarray) -> Callable[[slice], np.ndarray]:
+def scorer(queries: np.ndarray, gallery: np.ndarray) -> Callable[[slice], np.ndarray]:
+    """A function from a block of queries to their scores, [block, gallery]."""
     # Each distinct vector is scored once, so that equal ones tie exactly whatever order the sums take.
     distinct, places = np.unique(gallery.astype(np.float32), axis=0, return_inverse=True)
     return lambda block: (queries[block].astype(np.float32) @ distinct.T)[:, places]
 
 
-def _standing(score: Callable[[slice], np.ndarray], asked: np.ndarray, offered: np.ndarray) -> Standing:
+def _ranks(score: Callable[[slice], np.ndarray], asked: np.ndarray, offered: np.ndarray) -> Ranks:
     """An answer is right when the image that it belongs to is the image that the query belongs to."""
     counts = []
     for start in range(0, len(asked), BLOCK):
@@ -95,4 +121,4 @@ def _standing(score: Callable[[slice], np.ndarray], asked: np.ndarray, offered: 
         counts.append(
             [(scores > best).sum(1), (scores == best).sum(1), (right & (scores == best)).sum(1), scores.argmax(1)]
         )
-    return Standing(*np.concatenate(counts, axis=1))
+    return Ranks(*np.concatenate(counts, axis=1))

@@ -4,6 +4,7 @@ import io
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ Found = Iterator[Boxes | Fault]
 
 # What indexing into parsed data raises when the data has another shape.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
-_XML_HEAD = 4096
+_HEAD = 4096
 
 
 def read_coco(listing: Listing) -> Found:
@@ -37,6 +38,12 @@ def read_detrac(listing: Listing) -> Found:
 
 def read_bit_vehicle(listing: Listing) -> Found:
     return _each_file(listing, "vehicleinfo.mat", "BIT-Vehicle", _bit_vehicle)
+
+
+def looks_like_coco(path: Path) -> bool:
+    with suppress(FileError):
+        return bool(re.search(rb'"(?:categories|category_id|file_name)"', read_bytes(path, _HEAD)))
+    return False
 
 
 def _coco(path: Path, source: str) -> Found:
@@ -147,7 +154,7 @@ def _reason(error: Exception) -> str:
 
 def _xml(path: Path, tag: str) -> Element | None:
     """The file's root, if it has this tag. The parser gets bytes, since XML declares its own encoding."""
-    if not re.search(rf"<{tag}[\s>/]".encode(), read_bytes(path, _XML_HEAD).replace(b"\0", b"")):
+    if not re.search(rf"<{tag}[\s>/]".encode(), read_bytes(path, _HEAD).replace(b"\0", b"")):
         return None
     try:
         root = ElementTree.fromstring(read_bytes(path).lstrip())

@@ -43,6 +43,19 @@ NO_CAPTIONS = "none"
 _HEAD = 4096
 
 
+class Entry(NamedTuple):
+    """All that a caption file has under one name."""
+
+    name: str
+    image: str | None
+    split: str | None
+    records: list[Record]
+
+    @property
+    def captions(self) -> list[str]:
+        return usable_captions([text for record in self.records for text in record.captions])
+
+
 @dataclass
 class Captions:
     texts: dict[str, list[str]] = field(default_factory=dict)
@@ -55,6 +68,7 @@ class Captions:
     """Each name that has captions but no image, with its split."""
     files: dict[str, CaptionFile] = field(default_factory=dict)
     """The caption files as they were read, whether or not their images are there."""
+    entries: list[Entry] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     empty: int = 0
@@ -190,7 +204,10 @@ def _attach(files: dict[str, CaptionFile], finder: ImageFinder, folders: SplitFo
     for source, file in files.items():
         for name, records in file.by_image().items():
             split = records[0].split or file_splits[source]
-            if match := finder.find(name, posixpath.dirname(source), split):
+            match = finder.find(name, posixpath.dirname(source), split)
+            split = split or (None if match else folders.split_of(name))
+            captions.entries.append(Entry(name, match.path if match else None, split, records))
+            if match:
                 claims[match.path].append(_Claim(match, source, records, split))
             elif name or not records[0].fault:
                 captions.missing[name or f"{source}, {records[0].where}"] = split
@@ -214,7 +231,7 @@ def _report(captions: Captions, listing: Listing) -> None:
         log.warning("Matched %s to an image of the same stem and another suffix.", counted(captions.by_stem, "name"))
     if captions.empty:
         log.warning("Skipped %s.", counted(captions.empty, "empty caption"))
-    if captions.missing:
+    if captions.missing and listing.images:
         count, example = counted(len(captions.missing), "captioned name"), next(iter(captions.missing))
         log.warning("Found no image, or several, for %s, such as %s.", count, example)
     if captions.texts and (bare := [path for path in listing.images if path not in captions.texts]):
