@@ -106,6 +106,14 @@ class _Build:
 
     def run(self, prune: bool) -> None:
         drop_damaged_files(self.writer)
+        if self.options.own_boxes:
+            _ = self.dataset.boxes  # Read now, so that the plan lists the files that they skip.
+        elif files := self.dataset.likely_box_files():
+            log.info(
+                "Left %s unread, such as %s. --own-boxes indexes their boxes.",
+                counted(len(files), "label file"),
+                files[0],
+            )
         plan = make_plan(self.catalog, self.dataset, self.options, prune, self._warm_up)
         self.writer.set("options", asdict(self.options))
         self.writer.set("folder", [str(self.dataset.root.resolve()), _relative(self.dataset.root, self.catalog.folder)])
