@@ -117,6 +117,7 @@ class _Build:
         plan = make_plan(self.catalog, self.dataset, self.options, prune, self._warm_up)
         self.writer.set("options", asdict(self.options))
         self.writer.set("folder", [str(self.dataset.root.resolve()), _relative(self.dataset.root, self.catalog.folder)])
+        self.writer.set("caption_files", sorted(self.dataset.captions.files))
         # An image that is kept although it could not be listed this time keeps its address too.
         assets = {path: asset for path, asset in self.catalog.meta("assets", {}).items() if path in plan.kept}
         listed = stored_assets(self.dataset.root)
@@ -150,7 +151,7 @@ class _Build:
                     advance(sum(len(read.chunk.images) for read in encoded.chunks))
                     self.writer.commit_if_due()
             jobs = [VideoJob(chunk.source.location, chunk) for chunk in plan.videos]
-            with closing(encode_videos(self.executor, jobs, self.options)) as videos:
+            with closing(encode_videos(self.executor, jobs, self.options, advance)) as videos:
                 for (source, _), video in zip(plan.videos, videos, strict=True):
                     if video.error:
                         committer.fail(source.path, video.error)
@@ -159,7 +160,6 @@ class _Build:
                     if labeller and video.tracks is not None and source.path in committer.files:
                         regions = Regions.of_tracks(source.path, video.tracks, self.options, source.header.footprint)
                         committer.add_regions(regions, labeller.labels(regions.vectors))
-                    advance(source.images)
                     self.writer.commit_if_due()
         failed = [pair for pair in read_skipped(self.catalog).items() if pair[0] in self.dataset.listing.images]
         if failed and not committer.files:

@@ -138,11 +138,11 @@ def _refuse_lost_annotations(
 ) -> None:
     """An annotation file that is emptied or missing looks as if its images had no captions, boxes or splits."""
 
-    def check(noun: str, had: set[int], has: Callable[[str], object]) -> None:
+    def check(noun: str, had: set[int], has: Callable[[str], object], is_file_lost: bool = False) -> None:
         annotated = [file for file in files if file.id in had]
         lost = [file for file in annotated if not has(file.path)]
         emptied_splits = {file.split for file in lost} - {file.split for file in annotated if has(file.path)}
-        if emptied_splits or len(lost) > MAX_DROPPED_SHARE * len(annotated):
+        if emptied_splits or (lost and is_file_lost) or len(lost) > MAX_DROPPED_SHARE * len(annotated):
             raise CollectionError(
                 f"{counted(len(lost), 'file')}, such as {lost[0].path}, would lose their {noun}: an annotation file "
                 f"in {dataset.root} may be empty or missing. Nothing was changed. If that is intended, add --prune."
@@ -150,7 +150,8 @@ def _refuse_lost_annotations(
 
     before = BuildOptions(**catalog.meta("options"))
     if options.captions == before.captions:
-        check("captions", files_with(catalog, "captions"), dataset.captions.texts.get)
+        is_file_lost = not set(catalog.meta("caption_files", ())) <= dataset.captions.files.keys()
+        check("captions", files_with(catalog, "captions"), dataset.captions.texts.get, is_file_lost)
         check("split", {file.id for file in files if file.split}, dataset.split_of)
     if options.own_boxes and before.own_boxes:
         boxed = {path for path, boxes in dataset.boxes.images.items() if boxes.labels}

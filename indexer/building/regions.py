@@ -13,6 +13,7 @@ import numpy as np
 
 from indexer.building.executors import Executor, Models
 from indexer.building.options import BuildOptions
+from indexer.building.sources import read_header
 from indexer.building.tracks import Track
 from indexer.building.video import VideoJob, encode_videos
 from indexer.datasets.boxes.record import Boxes
@@ -125,22 +126,28 @@ def plan_regions(files: Iterable[FileRecord], dataset: Dataset, options: BuildOp
 def find_regions(
     executor: Executor, tasks: Sequence[RegionTask], options: BuildOptions
 ) -> Generator[tuple[RegionTask, Regions | ImageError], None, None]:
-    unboxed = [task for task in tasks if task.own and (not task.own.labels or is_video(task.path))]
-    yield from ((task, Regions(task.path, task.made_from, [], np.empty((0, 0)))) for task in unboxed)
-    videos = [task for task in tasks if is_video(task.path) and not task.own]
-    images = [task for task in tasks if not is_video(task.path) and (not task.own or task.own.labels)]
+    """Each task's regions, or why its file could not be read."""
+    images, videos = list[RegionTask](), list[RegionTask]()
+    for task in tasks:
+        if task.own and (not task.own.labels or is_video(task.path)):
+            yield task, Regions(task.path, task.made_from, [], np.empty((0, 0)))
+        else:
+            (videos if is_video(task.path) else images).append(task)
     jobs = [(task, part) for task in images for part in range(task.parts)]
-    with progress("Finding objects", len(jobs) + len(videos)) as advance:
-        with closing(executor.map(partial(_detect, options.bands), jobs)) as results:
-            for task in images:
-                parts = []
-                for part in islice(results, task.parts):
-                    parts.append(part)
-                    advance(1)
-                yield task, _merged(task, parts)
-        with closing(encode_videos(executor, [VideoJob(task.location, None) for task in videos], options)) as tracked:
-            for task, video in zip(videos, tracked, strict=True):
+    results = executor.map(partial(_detect, options.bands), jobs)
+    with progress("Finding objects", len(jobs)) as advance, closing(results):
+        for task in images:
+            parts = []
+            for part in islice(results, task.parts):
+                parts.append(part)
                 advance(1)
+            yield task, _merged(task, parts)
+    headers = (read_header(task.location) for task in videos)
+    seconds = sum(header.seconds or 0 for header in headers if not isinstance(header, ImageError))
+    with progress("Tracking objects", math.ceil(seconds / options.every)) as advance:
+        tracked = encode_videos(executor, [VideoJob(task.location, None) for task in videos], options, advance)
+        with closing(tracked):
+            for task, video in zip(videos, tracked, strict=True):
                 yield task, video.error or Regions.of_tracks(task.path, video.tracks or [], options, task.footprint)
 
 

@@ -1,7 +1,7 @@
 """Encoding videos. Each is decoded once, for both the scene model and the object tracker."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,8 +35,9 @@ class VideoJob(NamedTuple):
 
 
 class EncodedVideo(NamedTuple):
-    frames: Encoded | None
-    tracks: list[Track] | None
+    intervals: int
+    frames: Encoded | None = None
+    tracks: list[Track] | None = None
     error: ImageError | None = None
 
 
@@ -48,42 +49,53 @@ class _Sample(NamedTuple):
 
 
 def encode_videos(
-    executor: Executor, jobs: Sequence[VideoJob], options: BuildOptions
+    executor: Executor, jobs: Sequence[VideoJob], options: BuildOptions, advance: Callable[[int], None]
 ) -> Generator[EncodedVideo, None, None]:
-    # The cores that are left over when there are few videos work on several frames of each at once.
-    threads = 1 if executor.is_remote else math.ceil(cores() / max(1, len(jobs)))
-    return executor.map(partial(_encode_video, options, threads), jobs)
+    """`advance` counts the `--every` intervals that are done. A cluster reports them a video at a time."""
+    if executor.is_remote:
+        for video in executor.map(partial(_encode_video, options, 1, None), jobs):
+            advance(video.intervals)
+            yield video
+    else:
+        # The cores that are left over when there are few videos work on several frames of each at once.
+        threads = math.ceil(cores() / max(1, len(jobs)))
+        yield from executor.map(partial(_encode_video, options, threads, advance), jobs)
 
 
-def _encode_video(options: BuildOptions, threads: int, models: Models, job: VideoJob) -> EncodedVideo:
+def _encode_video(
+    options: BuildOptions, threads: int, advance: Callable[[int], None] | None, models: Models, job: VideoJob
+) -> EncodedVideo:
     tracker = Tracker() if options.tracks_objects else None
-
-    def look(sample: _Sample) -> tuple[float, np.ndarray | None, "Detections | None"]:
-        pixels = models.scene.view(sample.frame, None)[..., :3] if job.chunk and sample.is_indexed else None
-        return sample.time, pixels, models.region.find(sample.frame, MIN_CONFIDENCE) if sample.has_motion else None
-
     footprint = job.chunk.source.header.footprint if job.chunk else None
+
+    def look(sample: _Sample) -> tuple[_Sample, np.ndarray | None, "Detections | None"]:
+        pixels = models.scene.view(sample.frame, None)[..., :3] if job.chunk and sample.is_indexed else None
+        return sample, pixels, models.region.find(sample.frame, MIN_CONFIDENCE) if sample.has_motion else None
+
     items, batch, blocks, detections = [], [], [], None
     try:
-        for time, pixels, found in ordered_map(look, _samples(job.location, options), threads):
+        for sample, pixels, found in ordered_map(look, _samples(job.location, options), threads):
             raise_if_cancelled()
             detections = found or detections  # Where nothing moved, the last detections still hold.
             if tracker and detections:
-                tracker.update(time, detections)
+                tracker.update(sample.time, detections)
+            if sample.is_indexed:
+                items.append(NewItem(footprint=footprint, time=sample.time))
+                if advance:
+                    advance(1)
             if pixels is not None:
-                items.append(NewItem(footprint=footprint, time=time))
                 batch.append(pixels)
                 if len(batch) == models.scene.batch_size:
                     blocks.append(models.scene.embed_images(np.stack(batch)).astype(np.float16))
                     batch = []
     except ImageError as error:
-        return EncodedVideo(None, None, error)
+        return EncodedVideo(len(items), error=error)
     tracks = tracker.tracks() if tracker else None
     if not job.chunk:
-        return EncodedVideo(None, tracks)
+        return EncodedVideo(len(items), tracks=tracks)
     last = models.scene.embed_images(np.stack(batch)) if batch else np.empty((0, models.scene.dimension))
     vectors = np.concatenate([*blocks, last], dtype=np.float16)
-    return EncodedVideo(Encoded([ReadChunk.checked(job.chunk, items)], vectors), tracks)
+    return EncodedVideo(len(items), Encoded([ReadChunk.checked(job.chunk, items)], vectors), tracks)
 
 
 def _samples(location: Path, options: BuildOptions) -> Iterable[_Sample]:

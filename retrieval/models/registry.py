@@ -132,12 +132,12 @@ def _try_out(model: Any, kind: Kind) -> None:
 
     from retrieval.imagery.open import open_image
 
-    Image.new("RGB", (256, 256), "grey").save(file := io.BytesIO(), "PNG")
-    with open_image(file.getvalue()) as blank:
+    Image.radial_gradient("L").save(file := io.BytesIO(), "PNG")
+    with open_image(file.getvalue()) as image:
         if kind == "scene":
-            model.embed_images(np.stack([model.view(blank, None)]))
+            model.embed_images(np.stack([model.view(image, None)]))
         else:
-            model.find(blank)
+            model.find(image)
 
 
 def _load_scene(source: ModelSource, device: str) -> SceneEncoder:

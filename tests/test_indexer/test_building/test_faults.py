@@ -129,3 +129,15 @@ main()
     command = [sys.executable, "-c", script, "index", folder, "-o", sky]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (result.returncode, "Interrupted" in result.stderr, contents(sky)) == (130, True, built)
+
+
+def test_losing_a_small_caption_file_needs_prune_but_deleting_one_caption_does_not(folder, sky):
+    rows = [f"{save(folder / f'{number}.jpg').name},a road\n" for number in range(12)]
+    (folder / "most.csv").write_text("image,caption\n" + "".join(rows[:11]))
+    (folder / "last.csv").write_text("image,caption\n" + rows[11])
+    build(folder, sky)
+    (folder / "most.csv").write_text("image,caption\n" + "".join(rows[:10]))
+    assert build(folder, sky)["captions"] == 11
+    (folder / "last.csv").write_text("")
+    with pytest.raises(SkyseekError, match=r"11\.jpg.*--prune"):
+        build(folder, sky)
