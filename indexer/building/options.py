@@ -11,11 +11,11 @@ from indexer.building.tiling import AUTO, parse_tile
 from indexer.datasets.captions.discovery import NO_CAPTIONS, name_within
 from indexer.datasets.classes import read_classes
 from indexer.datasets.stac.narrowing import Narrowing
-from indexer.datasets.text import normal_split
 from retrieval.errors import CollectionError, DatasetError
 from retrieval.filters import parse_bbox, parse_day
 from retrieval.imagery.georeference import Bounds
 from retrieval.location import AssetRoot
+from retrieval.splits import chosen_split
 
 DEFAULT_TRACK_EVERY = 0.2
 FIXED = ("tile", "bands", "every")
@@ -54,7 +54,7 @@ class BuildOptions:
     def updated(self, root: Path, fixed: bool, **given: Any) -> "BuildOptions":
         """These options, changed by each given one that is not None. With `fixed`, those in FIXED may not change."""
         readers: dict[str, Callable[[Any], Any]] = {
-            "split": lambda split: None if split == "all" else normal_split(split),
+            "split": chosen_split,
             "captions": lambda file: _caption_file(file, root),
             "tile": parse_tile,
             "bands": _parse_bands,

@@ -14,7 +14,7 @@ from retrieval.terminal import counted, log
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--mosaic", is_flag=True, help="Also draw a georeferenced mosaic.")
 def sample(folder: Path, count: int, seed: int, mosaic: bool) -> None:
-    """Draw a folder of captioned overhead scenes to try things on."""
+    """Draw a folder of captioned overhead scenes to try skyseek on."""
     from indexer.sample import write_mosaic, write_sample
 
     if folder.exists() and any(folder.iterdir()):

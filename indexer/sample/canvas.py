@@ -46,7 +46,7 @@ def mirrored(*half: complex) -> list[complex]:
 
 
 class Canvas:
-    """The picture in progress, its sun, and the objects marked on it."""
+    """The image in progress, its sun, and the objects marked on it."""
 
     def __init__(self, rng: Random, size: int) -> None:
         self.rng, self.size, self.side = rng, size, size * SUPERSAMPLE
@@ -68,7 +68,7 @@ class Canvas:
         self.image.paste(ImageChops.overlay(self.image, texture.convert("RGB")))
 
     def develop(self) -> Image.Image:
-        """The finished picture, with a camera's grain and a little haze."""
+        """The finished image, with a camera's grain and a little haze."""
         image = self.image.reduce(SUPERSAMPLE)
         image = ImageChops.overlay(image, self.noise(self.size, 3, self.size).convert("RGB"))
         haze = self.rng.choice([(170, 185, 205), (205, 195, 170), (60, 70, 80)])
@@ -93,7 +93,7 @@ class Pen:
         return self.canvas.sun * abs(self.axis) / self.axis
 
     def in_view(self, margin: float = 0) -> bool:
-        """Whether the origin is at least `margin` inside the picture; a negative margin reaches outside."""
+        """Whether the origin is at least `margin` inside the image; a negative margin reaches outside."""
         x, y, side = self.origin.real, self.origin.imag, self.canvas.side
         return min(x, y, side - x, side - y) >= margin * abs(self.axis)
 
@@ -123,7 +123,7 @@ class Pen:
         self.canvas.draw.line(self.pixels(points), colour, max(1, round(width * abs(self.axis))))
 
     def mark(self, label: str, colour: str | None, outline: Sequence[complex]) -> bool:
-        """Record an object about to be drawn, unless the picture's edge would cut off too much of it.
+        """Record an object about to be drawn, unless the image's edge would cut off too much of it.
 
         Callers leave a refused object out, so that nothing visible is missing from boxes and counts.
         """
@@ -137,7 +137,7 @@ class Pen:
         return True
 
     def marked(self, *labels: str) -> list[DrawnObject]:
-        return [thing for thing in self.canvas.objects if thing.label in labels]
+        return [drawn for drawn in self.canvas.objects if drawn.label in labels]
 
 
 Painter = Callable[[Pen, Random], list[str]]

@@ -1,4 +1,4 @@
-"""Drawn scenes on disk: a captioned detection data set, and a georeferenced mosaic."""
+"""Drawn scenes on disk: a captioned detection dataset, and a georeferenced mosaic."""
 
 import json
 from pathlib import Path
@@ -15,14 +15,14 @@ from indexer.sample.scene import KINDS, draw_scene
 LABELS = ("car", "truck", "bus", "airplane", "ship", "harbor", "bridge")
 SPLITS = ("train",) * 8 + ("val", "test")
 SIDE = 256
-# Each seed owns a block of scene seeds: the data set counts up from its start, the mosaic down from its end.
+# Each seed owns a block of scene seeds: the dataset counts up from its start, the mosaic down from its end.
 BLOCK = 2**32
 README = """\
-These pictures are drawn by a program (skyseek's indexer.sample). They are not photographs.
+These images are drawn by a program (skyseek's indexer.sample). They are not photographs.
 The same program wrote the captions and boxes from what it drew.
 
-images/         the pictures
-dataset.json    five captions and a split for each picture (Karpathy format)
+images/         the drawn scenes
+dataset.json    five captions and a split for each image (Karpathy format)
 instances.json  object boxes (COCO format)
 """
 
@@ -41,17 +41,17 @@ def write_sample(folder: Path, count: int = 330, seed: int = 0) -> None:
         split = SPLITS[(lap + position) % len(SPLITS)]
         captioned.append({"filename": name, "split": split, "sentences": [{"raw": c} for c in scene.captions]})
         images.append({"id": number + 1, "file_name": f"images/{name}", "width": SIDE, "height": SIDE})
-        for thing in scene.objects:
-            x0, y0, x1, y1 = thing.box
+        for drawn in scene.objects:
+            x0, y0, x1, y1 = drawn.box
             annotations.append(
                 {
                     "id": len(annotations) + 1,
                     "image_id": number + 1,
-                    "category_id": LABELS.index(thing.label) + 1,
+                    "category_id": LABELS.index(drawn.label) + 1,
                     "bbox": [x0, y0, x1 - x0, y1 - y0],
                     "area": (x1 - x0) * (y1 - y0),
                     "iscrowd": 0,
-                    "attributes": {"colour": thing.colour},
+                    "attributes": {"colour": drawn.colour},
                 }
             )
     categories = [{"id": index, "name": label} for index, label in enumerate(LABELS, 1)]

@@ -1,4 +1,4 @@
-"""The things that stand in scenes. Each is drawn at its pen's origin, heading along x."""
+"""The objects in scenes. Each is drawn at its pen's origin, heading along x."""
 
 from random import Random
 

@@ -14,7 +14,7 @@ KINDS: tuple[str, ...] = tuple(sorted(PAINTERS))
 
 @dataclass(frozen=True)
 class Scene:
-    """An RGB picture, five captions that are true of it, and its objects."""
+    """An RGB image, five captions that are true of it, and its objects."""
 
     kind: str
     image: Image.Image

@@ -21,15 +21,15 @@ def are(number: int) -> str:
     return "is" if number == 1 else "are"
 
 
-def by_colour(things: Sequence[DrawnObject], noun: str | None = None) -> str:
-    """The two commonest sorts among the objects, as in 'three white cars and a red bus'."""
-    sorts = Counter(f"{thing.colour} {noun or thing.label}" for thing in things)
-    return " and ".join(count(number, sort) for sort, number in sorts.most_common(2)) or "no vehicles"
+def by_colour(objects: Sequence[DrawnObject], noun: str | None = None) -> str:
+    """The two commonest kinds among the objects, as in 'three white cars and a red bus'."""
+    kinds = Counter(f"{drawn.colour} {noun or drawn.label}" for drawn in objects)
+    return " and ".join(count(number, kind) for kind, number in kinds.most_common(2)) or "no vehicles"
 
 
-def by_label(things: Sequence[DrawnObject]) -> str:
+def by_label(objects: Sequence[DrawnObject]) -> str:
     """Every label among the objects, as in 'many cars and two trucks'."""
-    labels = Counter(thing.label for thing in things)
+    labels = Counter(drawn.label for drawn in objects)
     phrases = [count(number, label) for label, number in labels.most_common()]
     return ", ".join([*phrases[:-2], " and ".join(phrases[-2:])]) or "no vehicles"
 

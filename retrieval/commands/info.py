@@ -35,9 +35,14 @@ def info(collection: Path, check: bool, form: str) -> None:
         click.echo(json.dumps(facts))
     else:
         for name, value in (facts | facts["options"] | facts).items():
-            if name not in ("skipped", "options", "problems") and (value or name in ("files", "images")):
+            if name not in ("skipped", "options", "problems", "class_counts") and (
+                value or name in ("files", "images")
+            ):
                 shown = ", ".join(map(str, value)) if isinstance(value, list | dict) else value
                 click.echo(printable(f"{name.replace('_', ' '):<14}{shown}"))
+        if facts["class_counts"]:
+            click.echo()
+            print_table(("class", "count"), sorted(facts["class_counts"].items(), key=lambda pair: -pair[1]))
         if facts["skipped"]:
             click.echo()
             print_table(("skipped", "reason"), [entry.values() for entry in facts["skipped"]])

@@ -1,4 +1,4 @@
-"""The drawn sample: its captions and boxes are true of its pictures."""
+"""The drawn sample: its captions and boxes are true of its images."""
 
 import json
 import re
@@ -58,8 +58,8 @@ def test_counts_in_captions_agree_with_the_objects(kind: str) -> None:
     checked = 0
     for scene in (draw_scene(seed, kind, size=64) for seed in range(15)):
         for number, colour, noun in COUNTED.findall(" ".join(scene.captions).lower()):
-            alike = [thing for thing in scene.objects if thing.label == LABELS.get(noun, noun)]
-            assert sum(colour in ("", thing.colour) for thing in alike) == NUMBERS[number], scene.captions
+            alike = [drawn for drawn in scene.objects if drawn.label == LABELS.get(noun, noun)]
+            assert sum(colour in ("", drawn.colour) for drawn in alike) == NUMBERS[number], scene.captions
             checked += 1
     assert checked
 
@@ -78,7 +78,7 @@ def test_the_written_sample_has_captions_splits_and_boxes(tmp_path: Path) -> Non
     assert "not photographs" in (tmp_path / "README.txt").read_text()
 
 
-def test_different_seeds_share_no_picture(tmp_path: Path) -> None:
+def test_different_seeds_share_no_image(tmp_path: Path) -> None:
     for seed in (0, 1):
         write_sample(tmp_path / str(seed), count=12, seed=seed)
     assert len({path.read_bytes() for path in tmp_path.rglob("*.jpg")}) == 24
