@@ -9,9 +9,10 @@ from indexer.annotation.output import Output
 from indexer.datasets.classes import describe, read_classes
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError, ImageError
+from retrieval.imagery.formats import is_video
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader
-from retrieval.imagery.video import frames, is_video
+from retrieval.imagery.video import frames
 from retrieval.models.registry import find_model, load_region_model
 from retrieval.terminal import log, progress
 

@@ -16,7 +16,7 @@ from indexer.building.tiling import WHOLE, is_empty, tiles
 from indexer.parallel import loader_processes, ordered_map, prefetch, raise_if_cancelled
 from retrieval.errors import ImageError
 from retrieval.imagery.open import open_image
-from retrieval.location import is_remote
+from retrieval.location import Asset, is_remote
 from retrieval.models.protocol import SceneEncoder
 from retrieval.models.scene.model import SceneModel
 from retrieval.store.writer import NewItem
@@ -119,7 +119,8 @@ def _jobs(chunks: Iterable[Chunk], model: SceneEncoder) -> Iterator[list[Chunk]]
 def _is_whole_jpeg(source: Source) -> bool:
     has_companions = source.version and source.version.files[1:]
     is_whole = list(source.sides) == [WHOLE] and not source.header.has_windows
-    return is_whole and not has_companions and source.path.lower().endswith((".jpg", ".jpeg"))
+    is_file = not isinstance(source.location, Asset)
+    return is_whole and is_file and not has_companions and source.path.lower().endswith((".jpg", ".jpeg"))
 
 
 def _encode_job(bands: Sequence[int] | None, models: Models, job: Sequence[Chunk]) -> Encoded:

@@ -10,6 +10,7 @@ from indexer.datasets.walk import Listing, walk
 from retrieval.errors import DatasetError
 from retrieval.imagery.formats import HEADER_BYTES, suffix_of
 from retrieval.location import Asset, AssetRoot, is_remote, is_url, locate, reason_of, without_secrets
+from retrieval.terminal import log
 
 STAC_SUFFIXES = (".json", ".geojson")
 
@@ -42,7 +43,7 @@ def _list_url(url: str) -> Listing | None:
     from retrieval.remote import http
 
     http.forget_files()
-    if is_search_url(url):
+    if is_search_url(url) or suffix_of(without_secrets(url)) in STAC_SUFFIXES:
         return None
     try:
         file = http.HttpFile(url, HEADER_BYTES)
@@ -50,6 +51,8 @@ def _list_url(url: str) -> Listing | None:
         raise DatasetError(f"{without_secrets(url)} cannot be read: {reason_of(error)}.") from error
     if file.header.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return None
+    if url != without_secrets(url):
+        log.info("The URL's query and password are not stored. If the server needs them, `serve` needs --folder URL.")
     name = unquote(urlsplit(url).path).rpartition("/")[2].lstrip(".") or "image"
     root = AssetRoot(without_secrets(url), {name: Asset(name, (url,))})
     return Listing(cast(Path, root), {name: file.stamp})

@@ -10,8 +10,8 @@ from indexer.datasets.dataset import Dataset
 from indexer.fingerprints import among, perceptual_hashes
 from indexer.parallel import ordered_map
 from retrieval.errors import DatasetError, ImageError
+from retrieval.imagery.formats import is_video
 from retrieval.imagery.open import open_image
-from retrieval.imagery.video import is_video
 from retrieval.terminal import counted, log
 
 VAL_SHARE = 0.1

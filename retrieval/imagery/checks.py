@@ -12,7 +12,7 @@ import rasterio
 from retrieval import limits
 from retrieval.errors import ImageError
 from retrieval.imagery.blocks import block_bytes, decoded_bytes, needs_decoded_copy
-from retrieval.imagery.formats import HEADER_BYTES, identify, raw_format
+from retrieval.imagery.formats import HEADER_BYTES, VRT, identify, raw_format
 from retrieval.imagery.reader import check_pixel_count
 from retrieval.imagery.sources import read_bytes, stamp_of
 from retrieval.imagery.vrt import vrt_datasets
@@ -76,8 +76,9 @@ def _problem_with_source(source: Path, *version: Hashable) -> str | None:
     """Why a VRT may not draw this file, if it may not. GDAL would open it with whichever driver claims it."""
     header = read_bytes(source, 0, HEADER_BYTES)
     format = identify(header) or raw_format(str(source))
-    is_markup = b"<" in header.partition(b"\0")[0][:256] and re.search(rb"<\w{3,}[\s>]", header)
-    if not format or not format.gdal or (is_markup and format.gdal != "VRT") or header.lstrip().startswith(b'{"'):
+    if format is VRT:  # Its XML and its own sources are checked already, and opening it would open them.
+        return None
+    if not format or not format.gdal or _may_name_an_address(source, header):
         return "not an image in a format that skyseek reads"
     try:
         with rasterio.open(source, driver=format.gdal) as dataset:
@@ -86,6 +87,15 @@ def _problem_with_source(source: Path, *version: Hashable) -> str | None:
     except ImageError as error:
         return error.reason
     return None
+
+
+def _may_name_an_address(source: Path, header: bytes) -> bool:
+    """Whether a driver for map services or tile indexes could claim a file that passes for an image."""
+    text = header.partition(b"\0")[0]
+    is_description = re.search(rb'<\w{4,}[\s>]|^\s*\{\s*"', text)
+    if is_description or ".gti." in source.name.lower():
+        return True
+    return not identify(header) and bool(re.search(rb"(?i)(https?|ftp)://", read_bytes(source, 0, 2**20)))
 
 
 def refuse_overview_file(name: object, dataset: Any) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ AUX_XML = ".aux.xml"
 _READABLE_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _WORLD_SUFFIXES = {world for image in IMAGE_SUFFIXES for world in world_suffixes(image)}
 _SIDECAR_SUFFIXES = _WORLD_SUFFIXES | {".prj", ".tab", ".hdr", ".msk"}
+_ENVI_SUFFIXES = ("", ".dat", ".raw", ".bin")
 _LISTED_SUFFIXES = _READABLE_SUFFIXES | _SIDECAR_SUFFIXES | set(UNSUPPORTED)
 
 
@@ -48,6 +49,9 @@ def group_files(root: Path, paths: Iterable[str]) -> ImageFiles:
         elif path.lower().endswith(AUX_XML):
             sidecars[path[: -len(AUX_XML)]].append(path)
 
+    if not is_remote(root):
+        images = dict(sorted((images | {path: [] for path in _envi_files(root, sidecars)}).items()))
+
     def sidecars_of(path: str) -> list[str]:
         return sidecars.get(path, []) + sidecars.get(os.path.splitext(path)[0], [])
 
@@ -69,3 +73,12 @@ def group_files(root: Path, paths: Iterable[str]) -> ImageFiles:
                 skipped[path] = error.reason
                 del images[path]
     return ImageFiles(images, skipped)
+
+
+def _envi_files(root: Path, sidecars: Mapping[str, list[str]]) -> Iterator[str]:
+    """ENVI gives its pixels a suffix that says nothing, or none, so they are found by their .hdr file."""
+    for stem, paths in sidecars.items():
+        if any(suffix_of(path) == ".hdr" for path in paths):
+            yield from (
+                path for suffix in ("", ".dat", ".raw", ".bin") if os.path.isfile(root / (path := stem + suffix))
+            )

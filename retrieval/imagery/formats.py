@@ -26,7 +26,7 @@ FORMATS = (
     VRT,
     Format(".jpg .jpeg .jpe .jfif .mpo", rb"\xff\xd8\xff", "JPEG", "JPEG"),
     Format(".png", rb"\x89PNG.{20}\x10", gdal="PNG"),
-    Format(".png", rb"\x89PNG", "PNG", "PNG"),
+    Format(".png .apng", rb"\x89PNG", "PNG", "PNG"),
     Format(".tif .tiff .gtif .gtiff .geotiff .btf", rb"II[*+]\0|MM\0[*+]", gdal="GTiff"),
     Format(".jp2 .j2k .j2c .jpc .jpf .jpx", rb"\0\0\0\x0cjP  |\xffO\xffQ", gdal="JP2OpenJPEG"),
     Format(".webp", rb"RIFF....WEBP", "WEBP", "WEBP"),
@@ -54,8 +54,8 @@ IMAGE_SUFFIXES = RAW_SUFFIXES | {suffix for format in FORMATS for suffix in form
 PILLOW_FORMATS = tuple(format.pillow for format in FORMATS if format.pillow)
 
 _VIDEO_SUFFIXES = (
-    ".mp4 .m4v .mov .3gp .3g2 .mkv .webm .avi .ts .mts .m2ts .m2t .mpg .mpeg .m2v .vob "
-    ".flv .wmv .asf .mxf .ogv .dv .dav .h264 .264 .h265 .265 .hevc .mjpeg .mjpg"
+    ".mp4 .m4v .f4v .mov .qt .3gp .3g2 .mkv .webm .avi .divx .ts .mts .m2ts .m2t .mpg .mpeg .m2v .vob "
+    ".flv .y4m .ivf .wmv .asf .mxf .ogv .dv .dav .h264 .264 .h265 .265 .hevc .mjpeg .mjpg"
 )
 VIDEO_SUFFIXES = frozenset(_VIDEO_SUFFIXES.split())
 
@@ -63,10 +63,10 @@ _UNSUPPORTED = {
     ".heic .heif .hif": "HEIC is not supported: convert it to JPEG",
     ".jxl .jxr .exr": "this format is not supported: convert it to JPEG, PNG or TIFF",
     ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2 .iiq": "camera raw files are not supported: export it as JPEG or TIFF",
-    ".nc .nc4 .hdf .hdf4 .he5 .grib .grib2 .grb .grb2": (
+    ".nc .nc4 .hdf .hdf4 .h5 .hdf5 .he5 .grib .grib2 .grb .grb2": (
         "this format holds variables and not one image: save the bands to show as a GeoTIFF with gdal_translate"
     ),
-    ".ecw .sid .pix .kea .ers .rst .mrf .mbtiles .pmtiles .kmz .fits": (
+    ".ecw .sid .pix .kea .ers .mrf .mbtiles .pmtiles .kmz .fits": (
         "this format is not supported: convert it to GeoTIFF with gdal_translate"
     ),
     ".zip .tar .tgz .gz .bz2 .xz .7z .rar": "archives are not opened: extract it if it holds imagery",

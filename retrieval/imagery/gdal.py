@@ -117,6 +117,8 @@ class GdalFile:
                 yield
         except (RasterioError, CPLE_BaseError, UnicodeError) as error:
             self._raise_fetch_error()
+            if self._driver == "GPKG" and "not recognized" in str(error):
+                raise ImageError(self._name, "this GeoPackage holds no raster") from error
             raise ImageError(self._name, f"damaged: {self._describe(error.__cause__ or error)}") from error
         except OSError as error:
             raise UnavailableError(self._name, reason_of(error)) from error

@@ -11,7 +11,6 @@ from retrieval.errors import ImageError, UnavailableError
 from retrieval.imagery.dates import date_in_name, product_date
 from retrieval.imagery.formats import (
     HEADER_BYTES,
-    RAW_SUFFIXES,
     UNSUPPORTED,
     Format,
     identify,
@@ -147,8 +146,10 @@ def _format_of(header: bytes, name: str, is_local: bool) -> Format:
     if not header:
         raise ImageError(name, "the file is empty")
     suffix = suffix_of(name)
-    is_raw = is_local and suffix in RAW_SUFFIXES | {".img"} and not header.startswith(b"EHFA")
-    format = (raw_format(name) if is_raw else None) or identify(header, name)
+    format = identify(header, name)
+    # Bare pixels can start like any signature, so a .hdr file overrules one unless the suffix agrees with it.
+    if is_local and not (format and suffix in format.suffixes.split()):
+        format = raw_format(name) or format
     if not format:
         raise ImageError(name, UNSUPPORTED.get(suffix, "not a JPEG, PNG, TIFF or other image that skyseek reads"))
     if not (format.is_self_contained or is_local):

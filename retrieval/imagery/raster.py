@@ -29,6 +29,7 @@ from retrieval.imagery.stretch import HUGE, Stretch, find_fill_values
 SAMPLE_SIDE = 1024
 MAX_PIXELS_SAMPLED_WHOLE = 2**24
 DARK_BYTE = 100
+"""8-bit bands that stay below this are raw sensor counts, and not finished colours."""
 PREFETCH_TILE = 256
 """About the size that a model reads a box at, which decides the overview that it will be read from."""
 
@@ -67,7 +68,7 @@ class Raster(ImageReader):
         """Whether this is an ordinary colour or grey image, with no further bands to choose from."""
         tags = tuple(self._dataset.colorinterp)
         if tags[-1] == ColorInterp.alpha:
-            return len(tags) <= 4 and not _alpha_is_infrared(self)
+            return len(tags) <= 4 and not self._alpha_is_infrared()
         return len(tags) == 1 or tags == COLOURS
 
     @property
@@ -128,6 +129,8 @@ class Raster(ImageReader):
                 f"Bands {bands} of {dataset.count} are shown as red, green and blue. "
                 "That is a guess: if the colours look wrong, choose with --bands.",
             )
+        if dataset.driver == "GTiff" and len(dataset.subdatasets) > 1:
+            self.notices += ("Only the first page of a TIFF with several pages is indexed.",)
         has_grid = not (grid := self._first.transform()).is_identity
         crs = dataset.crs or (self._first.projection_file() if has_grid or dataset.gcps[0] else None)
         if stored := Georeference.of(crs, grid, dataset.gcps):
@@ -207,7 +210,7 @@ class Raster(ImageReader):
     def _has_mask(self) -> bool:
         flags = self._dataset.mask_flag_enums[self._bands[0] - 1]
         if MaskFlags.alpha in flags:
-            return self.band_count not in self._bands and not _alpha_is_infrared(self)
+            return self.band_count not in self._bands and not self._alpha_is_infrared()
         return MaskFlags.all_valid not in flags
 
     @cached_property
@@ -216,7 +219,7 @@ class Raster(ImageReader):
         is_bytes = bits == "8" and all(file.dataset.dtypes[self._bands[0] - 1] == "uint8" for file in self._files)
         if self._palette is not None or (is_bytes and len(self._files) == 1 and self.band_count <= 4):
             return Levels()
-        return _measure_byte_levels(self) if is_bytes else _measure_levels(self)
+        return self._measure_byte_levels() if is_bytes else self._measure_levels()
 
     def _identity(self) -> tuple[object, ...]:
         return *(file.identity for file in self._files), *self._bands, self.georeference
@@ -233,48 +236,47 @@ class Raster(ImageReader):
                 x1, y1 = min(x + side, width), min(y + side, height)
                 yield (x, y, x1, y1), (y1 - y, x1 - x)
 
-    def _sample(self, patches: int, fill_values: Sequence[float] = (), exact: bool = False) -> np.ndarray:
+    def _sample(self, patches: int, exact: bool = False) -> np.ndarray:
         """Valid values [bands, N]."""
         self._prefetch(windows := list(self._sample_windows(patches)))
-        read = (self._values(box, shape, fill_values, exact) for box, shape in windows)
+        read = (self._values(box, shape, exact=exact) for box, shape in windows)
         return np.concatenate([values[:, valid] for values, valid in read], axis=1)
 
+    # Every chunk and thumbnail of a scene opens it anew, so what takes a pass over the scene is kept.
+    @cached(LRUCache(1024), key=_identity, condition=threading.Condition())
+    def _measure_levels(self) -> Levels:
+        is_sampled_whole = len(list(self._sample_windows(2))) == 1
+        for patches in (16, 64, 256):  # A finer grid, until one meets the data of a mostly empty scene.
+            sample = self._sample(patches, exact=True)
+            fill_values = find_fill_values(sample)
+            if is_sampled_whole or not np.isin(sample, fill_values).all():
+                break
+        if is_sampled_whole and not fill_values and max(self.width, self.height) > SAMPLE_SIDE:
+            sample = self._sample(patches)  # Averaged, as the scene is when it is shown small.
+        missing = [*fill_values, *(value for value in self._dataset.nodatavals if value is not None)]
+        return Levels([Stretch.fitted(sample[~np.isin(sample, missing)])] * len(sample), fill_values)
 
-# Every chunk and thumbnail of a scene opens it anew, so what takes a pass over the scene is kept.
-@cached(LRUCache(1024), key=Raster._identity, condition=threading.Condition())
-def _measure_levels(raster: Raster) -> Levels:
-    is_sampled_whole = len(list(raster._sample_windows(2))) == 1
-    for patches in (16, 64, 256):  # A finer grid, until one meets the data of a mostly empty scene.
-        sample = raster._sample(patches, exact=True)
-        fill_values = find_fill_values(sample)
-        if is_sampled_whole or not np.isin(sample, fill_values).all():
-            break
-    if is_sampled_whole and not fill_values and max(raster.width, raster.height) > SAMPLE_SIDE:
-        sample = raster._sample(patches)  # Averaged, as the scene is when it is shown small.
-    missing = [*fill_values, *(value for value in raster._dataset.nodatavals if value is not None)]
-    return Levels([Stretch.fitted(sample[~np.isin(sample, missing)])] * len(sample), fill_values)
+    @cached(LRUCache(1024), key=_identity, condition=threading.Condition())
+    def _measure_byte_levels(self) -> Levels:
+        """Early Landsat bands are 8-bit sensor counts: dark, and each with a gain and a haze of its own."""
+        sample = self._sample(16, exact=True)
+        is_early_landsat = true_colour_bands(self._name.rpartition("/")[2]) == (3, 2, 1)
+        if sample.size and (is_early_landsat or np.percentile(sample, 99) < DARK_BYTE):
+            return Levels([Stretch.fitted(band) for band in sample])
+        return Levels()
 
-
-@cached(LRUCache(1024), key=Raster._identity, condition=threading.Condition())
-def _measure_byte_levels(raster: Raster) -> Levels:
-    """Early Landsat bands are 8-bit sensor counts: dark, and each with a gain and a haze of its own."""
-    sample = raster._sample(16, exact=True)
-    is_early_landsat = true_colour_bands(raster._name.rpartition("/")[2]) == (3, 2, 1)
-    if sample.size and (is_early_landsat or np.percentile(sample, 99) < DARK_BYTE):
-        return Levels([Stretch.fitted(band) for band in sample])
-    return Levels()
-
-
-@cached(LRUCache(1024), key=lambda raster: raster._first.identity, condition=threading.Condition())
-def _alpha_is_infrared(raster: Raster) -> bool:
-    """Many four-band files tag their infrared as alpha. Where a true alpha band is not clear, it is mostly opaque."""
-    if raster._dataset.driver in ("PNG", "WEBP"):
-        return False
-    file, band = raster._first, [raster.band_count]
-    windows = [(raster._window(file, box), shape) for box, shape in raster._sample_windows(8)]
-    file.prefetch(band, windows)
-    alpha = np.concatenate([file.read(band, window, shape, Resampling.nearest).ravel() for window, shape in windows])
-    return bool(2 * np.isin(alpha, (255, 65535)).sum() < np.count_nonzero(alpha))
+    @cached(LRUCache(1024), key=lambda self: self._first.identity, condition=threading.Condition())
+    def _alpha_is_infrared(self) -> bool:
+        """Many files tag their infrared as alpha. Where a true alpha band is not clear, it is mostly opaque."""
+        if self._dataset.driver in ("PNG", "WEBP"):
+            return False
+        file, band = self._first, [self.band_count]
+        windows = [(self._window(file, box), shape) for box, shape in self._sample_windows(8)]
+        file.prefetch(band, windows)
+        alpha = np.concatenate(
+            [file.read(band, window, shape, Resampling.nearest).ravel() for window, shape in windows]
+        )
+        return bool(2 * np.isin(alpha, (255, 65535)).sum() < np.count_nonzero(alpha))
 
 
 def _read_shape(box: PixelBox, size: Size) -> Shape:

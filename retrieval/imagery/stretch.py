@@ -12,7 +12,7 @@ HUGE = 1e30
 """No measurement is this large, and the extremes of floating-point types are common fill values."""
 
 _NEGATIVE_FILLS = (-999, -9999, -28672, -32767, -32768, -99999, -999999, -(2**31) + 1, -(2**31))
-_POSITIVE_FILLS = (9999, 32767, 65535, 99999, 1e20, 2**31 - 1, 2**32 - 1)
+_OTHER_FILLS = (0, 9999, 32767, 65535, 99999, 1e20, 2**31 - 1, 2**32 - 1)
 _MIN_DISTINCT_VALUES = 16
 """With fewer, the raster is a mask or a map of classes, whose values may lie far apart."""
 
@@ -51,7 +51,7 @@ def find_fill_values(values: np.ndarray) -> tuple[float, ...]:
     """
     distinct, counts = np.unique(values, return_counts=True)
     is_customary = np.isin(
-        distinct, np.array(_NEGATIVE_FILLS + _POSITIVE_FILLS, values.dtype if values.dtype.kind == "f" else float)
+        distinct, np.array(_NEGATIVE_FILLS + _OTHER_FILLS, values.dtype if values.dtype.kind == "f" else float)
     )
     repeated = counts > max(len(values), values.size // 1000)
     candidates = repeated & is_customary

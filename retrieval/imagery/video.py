@@ -15,14 +15,15 @@ from PIL import Image
 from retrieval import limits
 from retrieval.errors import ImageError, UnavailableError
 from retrieval.imagery.dates import time_in_name
-from retrieval.imagery.formats import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from retrieval.imagery.formats import is_video as is_video
 from retrieval.imagery.georeference import Position
 from retrieval.imagery.reader import ImageReader, PixelBox, Size, check_pixel_count
 from retrieval.location import Asset, as_os_errors, reason_of
+from retrieval.terminal import log
 
 # No playlist format is among these: under a video's name, one could point FFmpeg at other files and addresses.
-CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,ogg,dv,dhav,nut,ivf,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe"
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,ogg,dv,dhav,nut,ivf,yuv4mpegpipe"
+BARE_STREAMS = "h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe"
 _SEEKABLE = ("mov", "matroska", "avi", "asf", "mxf", "flv")
 """The others have no index, and their clocks may restart, so they are scanned from the start without decoding."""
 _EXACT_TIMES = ("mov", "matroska", "mpegts", "flv")
@@ -77,6 +78,8 @@ def frames(path: Path, every: float) -> Iterator[tuple[float, Frame]]:
     """The first frame of each interval, with its time in seconds. Damaged packets are passed over."""
     with _opened(path) as video:
         yield from video.frames(0, lambda time: round((math.floor(time / every + 1e-6) + 1) * every, 3))
+        if video.has_lost_frames:
+            log.warning("%s is damaged in places. The frames that could be decoded are used.", path)
 
 
 def frame_at(path: Path, time: float) -> Frame:
@@ -231,7 +234,7 @@ def _opened(path: Path) -> Iterator[_Video]:
         raise UnavailableError(path, "videos need PyAV: install skyseek's `video` extra") from error
     if isinstance(path, Asset):
         raise ImageError(path, "a video is not read from a URL: download it first")
-    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
+    options = {"format_whitelist": f"{CONTAINERS},{BARE_STREAMS}", "protocol_whitelist": "file"}
     try:
         with (
             as_os_errors(path),

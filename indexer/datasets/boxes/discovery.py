@@ -12,7 +12,7 @@ from indexer.datasets.splits import SplitFolders, most_held_out
 from indexer.datasets.text import Fault, refuse_many, report_faults
 from indexer.datasets.walk import Listing
 from retrieval.errors import DatasetError
-from retrieval.imagery.video import is_video
+from retrieval.imagery.formats import is_video
 from retrieval.terminal import counted, log
 
 # In order of trust: an image that is annotated in two layouts gets the boxes of the first.

@@ -6,6 +6,7 @@ from indexer.datasets.walk import walk
 from tests.generated_data import save, write_raster
 from tests.generated_imagery import (
     RGB,
+    shown,
     write_world_file,
 )
 
@@ -43,3 +44,11 @@ def test_one_file_is_listed_with_its_sidecars_and_without_its_neighbours(folder)
     assert (listing.root, listing.images) == (folder, {"a.jpg": walk(folder).images["a.jpg"]})
     assert not listing.unreadable
     assert not listing.annotations
+
+
+@pytest.mark.parametrize("name", ["scene", "scene.dat", "scene.bsq"])
+def test_envi_pixels_are_found_by_their_header_file(folder, name):
+    write_raster(folder / name, RGB, driver="ENVI")
+    (folder / "other.dat").write_text("x")
+    assert list(walk(folder).images) == [name]
+    assert (shown(folder / name) == RGB.transpose(1, 2, 0)).all()

@@ -1,9 +1,11 @@
 import os
 
 import numpy as np
+import pyogrio.raw
 import pytest
 import rasterio
 import rasterio.shutil
+import shapely
 from PIL import Image
 
 from retrieval import limits
@@ -115,3 +117,19 @@ def test_a_file_with_damaged_bytes_gives_an_image_or_an_image_error(tmp_path, na
         except ImageError:
             refused += 1
     assert refused
+
+
+def test_a_tiff_with_several_pages_shows_the_first_and_says_so(tmp_path):
+    IMAGE.save(tmp_path / "a.tif", save_all=True, append_images=[scene(1)])
+    with open_image(tmp_path / "a.tif") as image:
+        assert difference(image.preview(None, 96), IMAGE) == 0
+        assert "first page" in image.notices[0]
+
+
+def test_a_geopackage_is_read_if_it_holds_a_raster(tmp_path):
+    rasterio.shutil.copy(write_raster(tmp_path / "a.tif", RGB), tmp_path / "a.gpkg", driver="GPKG", tile_format="PNG")
+    assert difference(shown(tmp_path / "a.gpkg"), IMAGE) == 0
+    point = np.array([shapely.Point(0, 0).wkb], object)
+    pyogrio.raw.write(tmp_path / "b.gpkg", point, [], [], geometry_type="Point", crs="EPSG:4326")
+    with pytest.raises(ImageError, match="holds no raster"):
+        open_image(tmp_path / "b.gpkg")

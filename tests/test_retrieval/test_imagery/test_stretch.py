@@ -48,12 +48,12 @@ def test_complex_pixels_show_their_log_amplitude(tmp_path):
     [
         *[("int16", -9999, None), ("int16", -32768, None), ("int16", 32767, None), ("uint16", 65535, None)],
         *[("float32", -3.4e38, None), ("float32", 9.97e36, None), ("float32", 1e20, None), ("float32", -1, None)],
-        *[("int16", -7777, None), ("int16", -9999, 0)],
+        *[("int16", -7777, None), ("uint16", 0, 65535), ("int16", -9999, 0)],
     ],
 )
 @pytest.mark.parametrize("columns", [3, 300])
 def test_fill_that_no_tag_declares_is_nodata(tmp_path, dtype, fill, nodata, columns):
-    values = ((RGB + 10.0) * (1 / 800 if dtype == "float32" else 10)).astype(dtype)
+    values = ((RGB + 60.0) * (1 / 800 if dtype == "float32" else 10)).astype(dtype)
     padded = np.concatenate([values, np.full((3, 96, columns), fill, dtype)], axis=2)
     pixels = shown(write_raster(tmp_path / "a.tif", padded, nodata=nodata))
     assert difference(pixels[:, :96], shown(write_raster(tmp_path / "b.tif", values))) < 0.5

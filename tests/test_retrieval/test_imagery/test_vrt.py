@@ -78,10 +78,16 @@ def test_an_address_in_a_sidecar_or_a_tag_is_refused(tmp_path, server, kind, beh
     assert not server.requests
 
 
-def test_a_map_service_is_no_source(tmp_path, server):
+@pytest.mark.parametrize("inner", ["tiles.xml", "warped.vrt"])
+def test_a_map_service_is_no_source(tmp_path, server, inner):
+    options = '<GDALWarpOptions><SourceDataset relativeToVRT="1">tiles.xml</SourceDataset></GDALWarpOptions>'
+    band = '<VRTRasterBand dataType="Byte" subClass="VRTWarpedRasterBand"/>'
+    (tmp_path / "warped.vrt").write_text(
+        f'<VRTDataset rasterXSize="9" rasterYSize="9" subClass="VRTWarpedDataset">{band}{options}</VRTDataset>'
+    )
     (tmp_path / "tiles.xml").write_text(f"<GDAL_WMTS><GetCapabilitiesUrl>{server.url}</GetCapabilitiesUrl></GDAL_WMTS>")
     with pytest.raises(ImageError, match="not an image"):
-        shown(write_vrt(tmp_path / "a.vrt", source("tiles.xml")))
+        shown(write_vrt(tmp_path / "a.vrt", source(inner)))
     assert not server.requests
 
 

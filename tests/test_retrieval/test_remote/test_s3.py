@@ -75,11 +75,8 @@ class OneImageBucket(WebServer):
             return super().answer(request)
         size = (self.folder / "open/a.tif").stat().st_size
         entry = f"<Contents><Key>a.tif</Key><Size>{size}</Size><ETag>1</ETag></Contents>"
-        return (
-            200,
-            {},
-            f"<ListBucketResult>{entry * 'a.tif'.startswith(request.query['prefix'])}</ListBucketResult>".encode(),
-        )
+        is_listed = "a.tif".startswith(request.query.get("prefix", ""))
+        return 200, {}, f"<ListBucketResult>{entry * is_listed}</ListBucketResult>".encode()
 
 
 @pytest.fixture
