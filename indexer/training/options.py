@@ -15,7 +15,7 @@ class TrainingOptions:
     start: str | None = None
     """The model to fine-tune."""
     teacher: str | None = None
-    """A CLIP-like model whose vectors a scene model also learns to imitate."""
+    """A scene model, CLIP-like or skyseek's own, whose vectors the new one also learns to imitate."""
     imagery: Sequence[str | Path] = ()
     """Folders of uncaptioned images, which the teacher describes."""
     words: str | Path | None = None

@@ -83,6 +83,11 @@ class Concepts:
     def mentioned(self, text: str) -> list[int]:
         return list(dict.fromkeys(mention.concept for mention in self.mentions(split_words(text))))
 
+    def shown_by(self, texts: Iterable[str]) -> list[int]:
+        """The concepts that any of these captions, class names or box labels names or implies."""
+        named = [id for text in set(texts) for id in (*self.mentioned(text), self.find(text)) if id is not None]
+        return list(np.flatnonzero(self._shows[list(set(named))].any(0)).tolist())
+
     def label_of_captions(self, captions: Sequence[str]) -> np.ndarray:
         strengths = np.zeros(len(self), np.float32)
         for caption, count in Counter(captions).items():

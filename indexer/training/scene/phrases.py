@@ -163,6 +163,11 @@ def concept_phrases(concepts: Concepts, taught: Sequence[int], captions: Sequenc
     ]
 
 
+def concept_texts(concepts: Concepts, taught: Sequence[int]) -> list[str]:
+    """Texts with every word that `concept_phrases` adds to the captions' own."""
+    return [*(wording for concept in taught for wording in concepts.wordings[concept]), *FILLERS, *JOINERS, MODIFIERS]
+
+
 def _filled(text: str, rng: random.Random, share: float) -> str:
     return rng.choice(FILLERS).format(text) if rng.random() < share else text
 

@@ -105,6 +105,10 @@ class SceneTask:
             vectors.append((images.cpu().numpy(), self._embed_words(distinct).cpu()[indices].numpy()))
         return vectors
 
+    @torch.no_grad()
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self._embed_words(self._word_ids(texts)).cpu().numpy()
+
     def _text_loss(self, images: Tensor, rows: Tensor, batch_size: int) -> Tensor:
         """For the captioned `images` of a batch, and for some phrases."""
         extra, loss = self.extra, images.new_zeros(())
@@ -128,7 +132,7 @@ class SceneTask:
     def _prototypes(self, concepts: Concepts) -> Prototypes:
         anchors = self.extra.anchors
         if anchors is None:
-            anchors = self._embed_words(self._word_ids([wordings[0] for wordings in concepts.wordings])).cpu()
+            anchors = torch.from_numpy(self.embed_texts([wordings[0] for wordings in concepts.wordings]))
         # A concept in words that the teacher does not know has the zero vector, and starts anywhere.
         anchors = functional.normalize(anchors + 1e-3 * torch.randn_like(anchors))
         return Prototypes(anchors, self.data.weights @ self.data.labels.nan_to_num(0))

@@ -24,12 +24,13 @@ from indexer.training.scene.data import TrainingData
 from indexer.training.scene.export import save_scene_model
 from indexer.training.scene.folders import TrainingFolder, read_folder
 from indexer.training.scene.pairs import Pairs
-from indexer.training.scene.phrases import FILLERS, JOINERS, MODIFIERS, PhraseTable, concept_phrases, word_phrases
+from indexer.training.scene.phrases import PhraseTable, concept_phrases, concept_texts, word_phrases
 from indexer.training.scene.recipes import RECIPES, Recipe
 from indexer.training.scene.task import ExtraTargets, SceneTask
 from indexer.training.scene.teacher import Teacher, open_teacher
+from indexer.training.scene.validation import weak_score
 from indexer.training.scene.views import Views
-from indexer.training.scene.words import with_pieces
+from indexer.training.scene.words import choose_vocabulary
 from retrieval.errors import DatasetError, ModelError
 from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
@@ -66,20 +67,32 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     recipe = replace(recipe, config=_config(SceneConfig(**start.about["config"]) if start else recipe.config, options))
     concepts = _concepts(folders)
     words = split_words(read_text(Path(options.words))) if options.words else []
-    vocabulary = _vocabulary(folders, concepts, words, start, recipe, taught=bool(teacher_source))
+    paths = [path for folder in folders for path in folder.train.paths]
+    texts = list(dict.fromkeys(text for folder in folders for text in folder.train.texts))
+    # Only a teacher can give a meaning to a concept that no image shows.
+    taught = (range(len(concepts)) if teacher_source else concepts.shown_by(texts)) if concepts else []
     captioned = [folder.train for folder in folders if folder.kind == "captions"]
+    vocabulary = choose_vocabulary(
+        Vocabulary(start.about["words"] if start else (), recipe.config.drop_stop_words),
+        [text for images in captioned for text in images.texts],
+        words + (concept_texts(concepts, taught) if concepts else []),
+        # A word seen once is mostly a typo, but in plain fine-tuning it is what the user came to teach.
+        min_count=1 if start and not teacher_source else 2,
+        max_words=recipe.max_words,
+    )
     pairs = Pairs(captioned, lambda text: tuple(vocabulary.encode(text)))
     if captioned and not len(pairs):
         raise DatasetError("The captions share too few words to learn from. Fine-tune with --from bundled.")
-    paths = [path for folder in folders for path in folder.train.paths]
-    texts = list(dict.fromkeys(text for folder in folders for text in folder.train.texts))
     teacher = teacher_source and open_teacher(
         teacher_source, pairs.paths or paths, pairs.texts or texts, recipe.config.dimension, device
     )
     data = TrainingData(folders, pairs, concepts, teacher, recipe, device)
     uncaptioned = uncaptioned_examples([Dataset.read(folder) for folder in options.imagery], banned)
-    every_word = bool(words or (teacher_source and not teacher_source.base()))
-    extra = _extra_targets(data, vocabulary, teacher, uncaptioned, every_word, recipe, device)
+    every_word = words or (teacher_source and not teacher_source.base())
+    phrases = [word_phrases(vocabulary.whole_words, pairs.texts, recipe.phrases_per_word)] if every_word else []
+    phrases += [concept_phrases(concepts, taught, pairs.texts)] if concepts else []
+    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension) for some in phrases]
+    extra = _teachers_targets(teacher, tables, data, uncaptioned, recipe, device) if teacher else ExtraTargets(tables)
 
     torch.manual_seed(options.seed)
     network = SceneNetwork(recipe.config, len(vocabulary))
@@ -100,6 +113,8 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
 
     training = {"folders": [folder.name for folder in folders], "seed": options.seed, "val": scores}
     about = {"kind": "scene", "config": asdict(recipe.config), "words": vocabulary.words, "training": training}
+    if concepts:
+        about["weak_score"] = weak_score(task.val_folders, task.val_vectors(), concepts, task.embed_texts)
     torch.manual_seed(options.seed)
     samples = data.batch(data.rows(torch.randperm(len(data))[:CALIBRATION_IMAGES])).pixels
     seen = seen_record([*paths, *uncaptioned], source, teacher_source)
@@ -152,41 +167,15 @@ def _concepts(folders: Sequence[TrainingFolder]) -> Concepts | None:
     return concepts
 
 
-def _vocabulary(
-    folders: Sequence[TrainingFolder],
-    concepts: Concepts | None,
-    words: Sequence[str],
-    start: Archive | None,
-    recipe: Recipe,
-    taught: bool,
-) -> Vocabulary:
-    captions = [text for folder in folders if folder.kind == "captions" for text in folder.train.texts]
-    needed = list(words)
-    if concepts:
-        needed += [*(text for wordings in concepts.wordings for text in wordings), *FILLERS, *JOINERS, MODIFIERS]
-    known = Vocabulary(start.about["words"] if start else (), recipe.config.drop_stop_words)
-    # A word seen once is mostly a typo, but in plain fine-tuning it is what the user came to teach.
-    vocabulary = known.extended(captions, min_count=1 if start and not taught else 2).extended(needed, min_count=1)
-    return with_pieces(vocabulary, captions + needed, recipe.max_words) if recipe.max_words else vocabulary
-
-
-def _extra_targets(
+def _teachers_targets(
+    teacher: Teacher,
+    tables: Sequence[PhraseTable],
     data: TrainingData,
-    vocabulary: Vocabulary,
-    teacher: Teacher | None,
     uncaptioned: Sequence[Path],
-    every_word: bool,
     recipe: Recipe,
     device: str,
 ) -> ExtraTargets:
     concepts, captions = data.concepts, data.pairs.texts
-    phrases = [word_phrases(vocabulary.whole_words, captions, recipe.phrases_per_word)] if every_word else []
-    if concepts:
-        shown = (data.labels > 0).any(0).nonzero()[:, 0].tolist()
-        phrases.append(concept_phrases(concepts, range(len(concepts)) if teacher else shown, captions))
-    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension) for some in phrases]
-    if not teacher:
-        return ExtraTargets(tables)
     pixels = load_tiles(uncaptioned, math.ceil(recipe.config.image_size / SMALLEST_CROP), device)
     if recipe.views_per_image and len(data.pairs):
         pixels = torch.cat([data.sets[0].pixels, pixels.to(data.sets[0].pixels.device)])

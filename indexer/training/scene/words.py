@@ -12,7 +12,15 @@ INFLECTIONS = ("s", "ed", "ly", "ing")
 """In the order in which they are given up: the later ones more often change a word's meaning."""
 
 
-def with_pieces(vocabulary: Vocabulary, needed: Sequence[str], max_words: int) -> Vocabulary:
+def choose_vocabulary(
+    known: Vocabulary, captions: list[str], needed: list[str], min_count: int, max_words: int | None
+) -> Vocabulary:
+    """The `known` words, those that `captions` use `min_count` times, and all those of the `needed` texts."""
+    vocabulary = known.extended(captions, min_count).extended(needed, min_count=1)
+    return _with_pieces(vocabulary, captions + needed, max_words) if max_words else vocabulary
+
+
+def _with_pieces(vocabulary: Vocabulary, needed: Sequence[str], max_words: int) -> Vocabulary:
     """The vocabulary with sub-word pieces, and without enough inflected forms to have at most `max_words`, if it can.
 
     An inflected form is still found by its stem. The words of the `needed` texts stay.

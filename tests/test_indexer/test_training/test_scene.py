@@ -10,9 +10,11 @@ from indexer.datasets.dataset import Captioned
 from indexer.training import loop
 from indexer.training.scene.losses import contrastive_loss, triplet_loss
 from indexer.training.scene.pairs import Pairs
+from indexer.training.scene.phrases import word_phrases
 from indexer.training.scene.recipes import RECIPES
 from retrieval import Collection, SkyseekError
 from retrieval.models.archive import Archive
+from retrieval.models.registry import find_model, load_scene_model
 from tests.generated_data import save, write_captions
 
 QUICK = {"image_size": 64, "epochs": 2, "batch_size": 8, "device": "cpu"}
@@ -64,6 +66,43 @@ def test_fine_tuning_learns_new_words_and_keeps_old_ones(own, tuned, sky):
     with Collection.open(sky) as collection:
         for kind, word in [*KINDS.items(), ("harbor", "boats in a harbor")]:
             assert all(kind in hit.path for hit in collection.search(word, k=5))
+
+
+@pytest.fixture(scope="module")
+def classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classes")
+    for kind, name in {"harbor": "Zorbles", "forest": "QuuxWood", "airport": "airport"}.items():
+        for n in range(8):
+            save(folder / ("train" if n < 5 else "val") / name / f"{n}.jpg", n, kind)
+    return folder
+
+
+def test_class_folders_teach_their_names(classes, tmp_path, sky):
+    score = train(classes, tmp_path / "m", start="bundled", image_size=64, epochs=10, rate=1e-3)
+    build(classes, sky, model=tmp_path / "m", split="val")
+    with Collection.open(sky) as collection:
+        for text, name in {"zorbles": "Zorbles", "a photo of quux wood": "QuuxWood", "airfield": "airport"}.items():
+            assert all(name in hit.path for hit in collection.search(text, k=3))
+    assert score > 90
+    assert 0 < Archive.open(tmp_path / "m").about["weak_score"] < 1
+
+
+def test_broadening_mixes_all_kinds_of_folder_and_keeps_the_old_space(classes, own, folder, tmp_path, monkeypatch):
+    save(folder / "images/a.jpg", 1, "airport", 300)
+    (folder / "labels").mkdir()
+    (folder / "labels/a.txt").write_text("0 0.5 0.5 0.3 0.3")
+    (folder / "classes.txt").write_text("airliner")
+    monkeypatch.setattr("indexer.training.scene.phrases.PHRASES_PER_WORDING", 1)
+    monkeypatch.setattr("indexer.training.scene.train.word_phrases", lambda words, *_: word_phrases(words[:99], [], 1))
+    options = {"start": "bundled", "teacher": "bundled", "recipe": "broaden", "epochs": 1, "image_size": 64}
+    train([own, classes, folder], tmp_path / "m", **options)
+    old, new = (find_model(name, "scene") for name in ("bundled", tmp_path / "m"))
+    frozen, texts = "image.trunk.layer3.0.bn1.running_var", ["a river", "many cars"]
+    assert np.array_equal(old.archive().stored(frozen), new.archive().stored(frozen))
+    assert (load_scene_model(old).embed_texts(texts) * load_scene_model(new).embed_texts(texts)).sum(1).min() > 0.9
+    assert {"zorbles", "#a"} <= set(new.about["words"])
+    with pytest.raises(SkyseekError, match="Boxes alone"):
+        train(folder, tmp_path / "other")
 
 
 def test_a_model_knows_its_training_images_under_other_names(own, tuned, folder):

@@ -50,6 +50,17 @@ def save_tiny(family, folder):
     return folder
 
 
+def add_tiny_architecture(folder):
+    tiny = {"layers": 1, "width": 64}
+    config = {
+        "embed_dim": 32,
+        "vision_cfg": {**tiny, "image_size": 32, "patch_size": 8},
+        "text_cfg": {**tiny, "heads": 2},
+    }
+    (folder / "Tiny-8.json").write_text(json.dumps(config))
+    open_clip.add_model_config(folder / "Tiny-8.json")
+
+
 @pytest.mark.parametrize(("family", "padding"), [("CLIP", False), ("Siglip", "max_length")])
 def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
     path = save_tiny(family, tmp_path / "model")
@@ -62,9 +73,34 @@ def test_vectors_agree_with_the_librarys_own(tmp_path, family, padding):
     with torch.no_grad():
         expected = library(**pixels, **tokens)
     model = load_scene_model(find_model(path, "scene"))
-    with open_image(tmp_path / "a.png") as picture:
-        assert model.embed_images(model.view(picture, None)[None])[0] @ unit(expected.image_embeds.numpy())[0] > 0.999
+    with open_image(tmp_path / "a.png") as image_file:
+        assert (
+            model.embed_images(model.view(image_file, None)[None])[0] @ unit(expected.image_embeds.numpy())[0] > 0.999
+        )
     assert model.embed_texts(["a harbor", "a forest of trees"])[0] @ unit(expected.text_embeds.numpy())[0] > 0.999
+
+
+def test_siglip_gets_lower_case_text(tmp_path):
+    model = load_scene_model(find_model(save_tiny("Siglip", tmp_path / "model"), "scene"))
+    typed, lower, unknown = model.embed_texts(["A Harbor", "a harbor", "x y"])
+    assert typed == pytest.approx(lower, abs=1e-6)
+    assert typed != pytest.approx(unknown, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("option", "flag"),
+    [({"recipe": "paper"}, "--recipe"), ({"without": ("aspp",)}, "--without"), ({"image_size": 96}, "--image-size")],
+)
+def test_options_of_skyseeks_own_network_are_refused_for_a_clip_like_model(tmp_path, folder, option, flag):
+    with pytest.raises(SkyseekError, match=flag):
+        train(folder, tmp_path / "m", start=str(save_tiny("CLIP", tmp_path / "model")), **option)
+
+
+def test_adapters_learn_class_folders(tmp_path, folder):
+    for kind in ("harbor", "forest"):
+        for n in range(24):
+            save(folder / ("train" if n < 18 else "val") / kind / f"{n}.jpg", n, kind)
+    assert train(folder, tmp_path / "m", start=str(save_tiny("CLIP", tmp_path / "model"))) > 90
 
 
 def test_forked_readers_use_the_models_own_preprocessing(tmp_path, pairs, sky, monkeypatch):
@@ -118,7 +154,7 @@ def test_lora_changes_the_towers_and_the_saved_model_is_the_one_that_was_trained
     }
 
 
-def test_a_teacher_teaches_words_and_pictures_that_no_caption_has(tmp_path, pairs):
+def test_a_teacher_teaches_words_and_images_that_no_caption_has(tmp_path, pairs):
     teacher, more = save_tiny("CLIP", tmp_path / "model"), tmp_path / "more"
     save(more / "a.png", 50, "airport", 300)
     save(more / "b.png", 51, "airport", 300)
@@ -149,15 +185,34 @@ def test_options_that_need_a_large_model_say_so(tmp_path, pairs, options, messag
         train(pairs, tmp_path / "m", **options)
 
 
+@pytest.mark.parametrize(
+    ("published", "beside"),
+    [
+        ({"mean": (0.5,) * 3, "std": (0.4,) * 3, "interpolation": "bilinear", "resize_mode": "squash"}, False),
+        ({"mean": (0.1,) * 3, "std": (0.9,) * 3, "interpolation": "bicubic", "resize_mode": "squash"}, True),
+    ],
+)
+def test_an_open_clip_checkpoint_gets_the_settings_it_was_trained_with(tmp_path, monkeypatch, published, beside):
+    add_tiny_architecture(tmp_path)
+    settings = {f"image_{key}": value for key, value in published.items()}
+    library, _, preprocess = open_clip.create_model_and_transforms("Tiny-8", force_quick_gelu=True, **settings)
+    torch.save(library.state_dict(), tmp_path / "m.pt")
+    if beside:
+        config = {"model_cfg": {"quick_gelu": True}, "preprocess_cfg": published}
+        (tmp_path / "open_clip_config.json").write_text(json.dumps(config))
+    else:
+        monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Tiny-8", {"tag": published | {"quick_gelu": True}})
+    scene(size=128).crop((0, 0, 128, 60)).save(tmp_path / "a.png")
+    with torch.no_grad():
+        expected = library.eval().encode_image(preprocess(Image.open(tmp_path / "a.png"))[None], normalize=True)
+    model = load_scene_model(find_model(f"Tiny-8:{tmp_path / 'm.pt'}", "scene"))
+    with open_image(tmp_path / "a.png") as image:
+        assert model.embed_images(model.view(image, None)[None])[0] @ expected.numpy()[0] > 0.999
+    assert any(isinstance(module, open_clip.transformer.QuickGELU) for module in model.network.modules())
+
+
 def test_an_open_clip_checkpoint_agrees_with_the_library_and_runs_no_pickle(tmp_path):
-    tiny = {"layers": 1, "width": 64}
-    config = {
-        "embed_dim": 32,
-        "vision_cfg": {**tiny, "image_size": 32, "patch_size": 8},
-        "text_cfg": {**tiny, "heads": 2},
-    }
-    (tmp_path / "Tiny-8.json").write_text(json.dumps(config))
-    open_clip.add_model_config(tmp_path / "Tiny-8.json")
+    add_tiny_architecture(tmp_path)
     library, _, preprocess = open_clip.create_model_and_transforms("Tiny-8")
     torch.save(library.state_dict(), tmp_path / "good.pt")
     scene(size=128).crop((0, 0, 128, 80)).save(tmp_path / "a.png")
@@ -168,8 +223,8 @@ def test_an_open_clip_checkpoint_agrees_with_the_library_and_runs_no_pickle(tmp_
         )
         image, text, _ = library.eval()(pixels, tokens)
     model = load_scene_model(find_model(f"Tiny-8:{tmp_path / 'good.pt'}", "scene"))
-    with open_image(tmp_path / "a.png") as picture:
-        assert model.embed_images(model.view(picture, None)[None])[0] @ image.numpy()[0] > 0.999
+    with open_image(tmp_path / "a.png") as image_file:
+        assert model.embed_images(model.view(image_file, None)[None])[0] @ image.numpy()[0] > 0.999
     assert model.embed_texts(["a harbor"])[0] @ text.numpy()[0] > 0.999
 
     class Trap:

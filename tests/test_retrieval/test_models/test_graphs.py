@@ -1,0 +1,37 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from indexer.training.eight_bits import eight_bit_graph
+from indexer.training.graphs import as_tensor, borrow_weights, pack_in_place
+from retrieval.models.archive import Archive, write_archive
+from retrieval.models.graphs import Graph, graph_key
+
+
+class Tiny(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(32, 32, 3, bias=False)
+
+    def forward(self, pixels):
+        return self.conv(pixels.permute(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize("bits", [7, 8])
+def test_only_8_bit_weights_ask_for_the_slow_sums_that_cannot_overflow(tmp_path, monkeypatch, bits):
+    torch.manual_seed(0)
+    network, samples = Tiny().eval(), torch.rand(2, 8, 8, 32)
+    tensors, owners = pack_in_place(network)
+    graph = eight_bit_graph(network, samples.numpy(), ("/conv/",))
+    slots = borrow_weights(graph, owners)
+    assert list(slots.values()) == [("conv.weight", True)]
+    assert 2 * 255 * int(np.abs(tensors["conv.weight"]).max()) < 2**15
+    if bits == 8:  # As older files have them.
+        tensors["conv.weight"][0, 0, 0, 0] = 127
+    write_archive(tmp_path / "m", {"graphs": {"net": slots}}, tensors | {graph_key("net"): as_tensor(graph)})
+    entries = {}
+    monkeypatch.setattr(onnxruntime.SessionOptions, "add_session_config_entry", lambda _, *pair: entries.update([pair]))
+    output = Graph(Archive.open(tmp_path / "m"), "net")(samples.numpy())
+    assert ("session.x64quantprecision" in entries) == (bits == 8)
+    assert output[:, 1:] == pytest.approx(network(samples).detach().numpy()[:, 1:], abs=0.03)
