@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from indexer.evaluation.precision import ClassRetrieval
 from indexer.evaluation.recall import Recall
 from indexer.training.scene.concepts import Concepts
 from indexer.training.scene.folders import TrainingFolder
@@ -45,7 +46,7 @@ def _score(folder: TrainingFolder, images: np.ndarray, texts: np.ndarray) -> flo
     assert folder.val
     if folder.kind == "captions":
         return float(Recall.of_vectors(images, texts, folder.val.owners).mean())
-    _, firsts, classes = np.unique(folder.val.texts, return_index=True, return_inverse=True)
-    right = classes[np.argsort(-texts[firsts] @ images.T, axis=1)] == np.arange(len(firsts))[:, None]
-    precisions = right.cumsum(1) / np.arange(1, len(images) + 1)
-    return float(100 * np.mean((precisions * right).sum(1) / right.sum(1)))
+    names, firsts, classes = np.unique(folder.val.texts, return_index=True, return_inverse=True)
+    return float(
+        ClassRetrieval(list(names), classes, None, texts[firsts] @ images.T).as_json()["class_to_image"]["mAP"]
+    )
