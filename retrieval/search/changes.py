@@ -4,6 +4,7 @@ The stored vectors screen every pair of tiles. The best are then read from their
 grid, and scored by the scene model.
 """
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,7 +17,7 @@ from retrieval.errors import ImageError, QueryError
 from retrieval.filters import Compare, Filter
 from retrieval.imagery.reader import PixelBox
 from retrieval.query import Answer, Hit, Query
-from retrieval.search.comparison import Pixels, compare
+from retrieval.search.comparison import SIDE, Pixels, compare
 from retrieval.search.paging import MAX_DEPTH
 from retrieval.search.tile_pairs import DatedTiles, Pairs, anomaly, pair_tiles
 from retrieval.store.items import dates, placed_items, read_hits
@@ -40,9 +41,8 @@ MAX_REMEMBERED = 4096
 class Change(NamedTuple):
     hit: Hit
     """The later tile."""
-    earlier: np.ndarray
-    later: np.ndarray
-    """The two vectors, which are both zero if no pixel changed."""
+    shift: np.ndarray
+    """Its vector minus the earlier one. Zero if no pixel changed."""
     spot: PixelBox | None
     problem: str | None = None
     """Why the files could not be read, so that the vectors are the stored ones."""
@@ -51,6 +51,7 @@ class Change(NamedTuple):
 class ChangeSearch:
     def __init__(self, reader: "Reader", query: Query) -> None:
         self._reader, self._query, self._images = reader, query, reader.snapshot.sets["images"]
+        self._directed = bool(query.was or query.now)
 
     def answer(self, strict: bool) -> Answer:
         query = self._query
@@ -88,7 +89,7 @@ class ChangeSearch:
             paired = self._images.allow(np.flatnonzero(np.bincount(np.concatenate(pairs))))
             ids, along = self._images.ids(paired), self._images.scores(directions.T, paired)
             shifts = along[np.searchsorted(ids, pairs.later)] - along[np.searchsorted(ids, pairs.earlier)]
-            scores = scores * _directed(
+            scores = scores * _combined(
                 shifts - np.median(shifts[:: len(shifts) // 4096 + 1], 0) * (len(shifts) > SMALL)
             )
         order = np.argsort(-scores)
@@ -137,7 +138,7 @@ class ChangeSearch:
 
     def _compare_all(self, *ids: np.ndarray) -> list[Change]:
         """Those of the pairs that are visible on both dates."""
-        known = self._reader.snapshot.cached("comparisons", dict[tuple[int, int], Change | None])
+        known = self._reader.snapshot.cached(("comparisons", self._directed), dict[tuple[int, int], Change | None])
         wanted: list[tuple[int, int]] = list(zip(*(side.tolist() for side in ids), strict=True))
         found = {pair: known[pair] for pair in wanted if pair in known}
         if new := [pair for pair in wanted if pair not in found]:
@@ -157,24 +158,27 @@ class ChangeSearch:
                 comparison = compare(old, new, later.box or new.box)
         except ImageError as error:
             before, after = self._images.vectors([earlier.id, later.id])
-            return Change(hit, before, after, later.box, error.reason)
+            return Change(hit, after - before, later.box, error.reason)
         if not comparison:
             return None
         if not comparison.spot:
-            return Change(hit, *[np.zeros(self._images.dimension, np.float32)] * 2, None)
+            return Change(hit, np.zeros(self._images.dimension, np.float32), None)
         model = self._reader.models.scenes(snapshot)
-        views = [model.view(Pixels(pixels), None) for pixels in (comparison.earlier, comparison.later)]
+        # A text describes what changed, so for it the model sees only that part, and a larger part counts for more.
+        focus = comparison.focus if self._directed else None
+        weight = math.sqrt((focus[2] - focus[0]) / SIDE) if focus else 1
+        views = [model.view(Pixels(pixels), focus) for pixels in (comparison.earlier, comparison.later)]
         before, after = model.embed_images(np.stack(views))
-        return Change(hit, before, after, comparison.spot)
+        return Change(hit, weight * (after - before), comparison.spot)
 
 
 def _scored(change: Change, directions: np.ndarray) -> Change:
-    shift = change.later - change.earlier
-    score = _directed((directions @ shift)[None])[0] if len(directions) else shift @ shift / 2  # 1 - their cosine.
+    shift = change.shift
+    score = _combined((directions @ shift)[None])[0] if len(directions) else shift @ shift / 2  # 1 - their cosine.
     return change._replace(hit=replace(change.hit, score=round(float(score), 6) + 0.0))
 
 
-def _directed(shifts: np.ndarray) -> np.ndarray:
+def _combined(shifts: np.ndarray) -> np.ndarray:
     """One score from how far each pair moved away from `was` and towards `now`, [N, 1 or 2]. Both must hold."""
     first, last = shifts[:, 0], shifts[:, -1]
     return np.asarray((np.minimum(first, last) + (first + last) / 2) / 2)

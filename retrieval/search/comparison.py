@@ -37,6 +37,8 @@ class Comparison(NamedTuple):
     later: np.ndarray
     spot: PixelBox | None
     """Around the largest part of the change, in the later file's pixels. None if nothing changed."""
+    focus: PixelBox | None = None
+    """A square around that part, in the pixels of the two arrays."""
 
 
 class Pixels(ImageReader):
@@ -95,7 +97,10 @@ def compare(earlier: ImageReader, later: ImageReader, box: PixelBox) -> Comparis
     mask = Image.fromarray(ndimage.maximum_filter(changed, 5) & clear).convert("L")
     relit = Image.fromarray(before).point(curves.T.ravel().round().astype(int).tolist())
     merged = Image.composite(relit, Image.fromarray(after), mask.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-    return Comparison(np.asarray(merged), after, tuple((spot + (x0, y0) * 2).tolist()))
+    extent = max(rows.stop - rows.start, columns.stop - columns.start, CELLS // 3)
+    left, top = (min(max(0, (span.start + span.stop - extent) // 2), CELLS - extent) for span in (columns, rows))
+    focus = np.array([left, top, left + extent, top + extent]) * SIDE // CELLS
+    return Comparison(np.asarray(merged), after, tuple((spot + (x0, y0) * 2).tolist()), tuple(focus.tolist()))
 
 
 def _corners_in(source: ImageReader, target: ImageReader, box: PixelBox) -> np.ndarray:

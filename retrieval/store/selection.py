@@ -138,5 +138,8 @@ def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
                 sql = f"{field.sql} {operator} ?"
             if field.in_video:
                 in_video = f"(SELECT {field.in_video} FROM files WHERE files.id = items.file) {operator} ?"
-                return f"CASE WHEN time IS NULL THEN {_OF_FILE.format(sql)} ELSE {in_video} END", [value, value]
+                # Only a video with a clock is tested item by item. For the rest, the index of files is enough.
+                clocked = _OF_FILE.format("started NOT NULL")
+                candidates = _OF_FILE.format(f"started NOT NULL OR {sql}")
+                return f"{candidates} AND (NOT {clocked} OR {in_video})", [value, value]
             return _OF_FILE.format(sql) if field.of_file else sql, [value]
