@@ -90,9 +90,12 @@ def parse_json(path: Path, text: str) -> Any:
     if not isinstance(whole, FileError):
         return whole
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if lines and not any(line.startswith("{") and line.rstrip().endswith("}") for _, line in lines[:2]):
+    if sum(line.startswith("{") for _, line in lines[:3]) < 2:
         raise whole
-    return [_parse(path, line, number) for number, line in lines]
+    values = [_parse(path, line, number) for number, line in lines]
+    if not any(isinstance(value, dict) for value in values):
+        raise whole
+    return values
 
 
 def _parse(path: Path, text: str, first_line: int = 1) -> Any:

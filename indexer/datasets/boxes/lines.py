@@ -81,12 +81,12 @@ def read_vhr10(listing: Listing) -> Iterator[Boxes | Fault]:
 
 
 def read_yolo(listing: Listing) -> Iterator[Boxes | Fault]:
-    folders = list(_label_folders(listing, "YOLO", _YOLO))
+    folders = list(_label_folders(listing, "YOLO", _YOLO, or_empty=True))
     class_lists = _class_lists(listing) if folders else {}
     for folder in folders:
         settings = _nearest(class_lists, folder.name)
         if isinstance(settings, Fault):
-            yield settings
+            yield from [settings] if any(folder.files.values()) else []
             continue
         names = {number: class_name(name) or f"class {number}" for number, name in settings.names.items()}
         ends = {
@@ -152,8 +152,13 @@ def _nearest(lists: dict[str, YoloSettings | Fault], folder: str) -> YoloSetting
     return chosen
 
 
-def _label_folders(listing: Listing, layout: str, form: re.Pattern[str]) -> Iterator[_LabelFolder]:
-    """One good line marks a whole folder, so that a bad file in it is named and not passed over."""
+def _label_folders(
+    listing: Listing, layout: str, form: re.Pattern[str], or_empty: bool = False
+) -> Iterator[_LabelFolder]:
+    """One good line marks a whole folder, so that a bad file in it is named and not passed over.
+
+    With `or_empty`, so does having no line at all: YOLO gives an image without objects an empty file.
+    """
 
     def lines_of(source: str) -> Lines | Fault:
         try:
@@ -171,7 +176,7 @@ def _label_folders(listing: Listing, layout: str, form: re.Pattern[str]) -> Iter
         sample = list(
             islice((lines for lines in map(lines_of, sources) if lines and isinstance(lines, list)), FILES_SAMPLED)
         )
-        if any(form.fullmatch(line) for lines in sample for _, line in lines[:3]):
+        if any(form.fullmatch(line) for lines in sample for _, line in lines[:3]) or (or_empty and not sample):
             yield _LabelFolder(name, layout, form, {source: lines_of(source) for source in sources})
 
 

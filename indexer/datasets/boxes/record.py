@@ -1,6 +1,7 @@
 """What each reader of object boxes yields."""
 
 import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -69,7 +70,7 @@ class Boxes:
 
 def class_name(label: str) -> str:
     # Half a surrogate pair is legal in JSON, but cannot be stored or printed.
-    return " ".join(label.encode(errors="replace").decode().replace("_", " ").replace("-", " ").lower().split())
+    return " ".join(re.sub(r"[-_\x00-\x1f]", " ", label.encode(errors="replace").decode()).lower().split())
 
 
 def from_size(left: float, top: float, width: float, height: float) -> Corners:

@@ -50,8 +50,9 @@ def _coco(path: Path, source: str) -> Found:
     content = read_bytes(path)
     if not all(key in content for key in (b'"images"', b'"annotations"', b'"categories"', b'"bbox"')):
         return
-    data = parse_json(path, read_text(path))
-    names = {str(category["id"]): class_name(str(category["name"])) for category in data["categories"]}
+    if not isinstance(data := parse_json(path, read_text(path)), dict):
+        raise ValueError("it is not one JSON object")
+    names = {str(category["id"]): _category_name(category) for category in data["categories"]}
     # Roboflow lists the parent of its classes as a category too.
     parents = {class_name(str(one.get("supercategory"))) for one in data["categories"] if _has_other_parent(one)}
     declared = tuple(name for name in names.values() if name and name not in parents)
@@ -74,8 +75,13 @@ def _coco(path: Path, source: str) -> Found:
     yield from images.values()
 
 
+def _category_name(category: Any) -> str:
+    name = category.get("name")
+    return class_name("" if name is None else str(name)) or f"class {category['id']!s:.20}"
+
+
 def _has_other_parent(category: Any) -> bool:
-    return category.get("supercategory") not in (None, category["name"])
+    return category.get("supercategory") not in (None, category.get("name"))
 
 
 def _voc(path: Path, source: str) -> Found:

@@ -93,7 +93,7 @@ class Captions:
 
 def usable_captions(given: list[str]) -> list[str]:
     # Half a surrogate pair is legal in JSON, but cannot be stored or printed.
-    texts = [" ".join(text.encode(errors="replace").decode().split()) for text in given]
+    texts = [" ".join(text.encode(errors="replace").decode().replace("\0", " ").split()) for text in given]
     return [text for text in texts if any(map(str.isalnum, text))]
 
 

@@ -182,3 +182,13 @@ ALIASES = "a0: &a0 car\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 10}]\n" for
 def test_a_bad_data_yaml_is_refused_by_name(dataset, text):
     with pytest.raises(DatasetError, match=r"data\.yaml"):
         labels(dataset({"1.jpg": "", "1.txt": f"0 {BOX}", "data.yaml": text}))
+
+
+def test_a_folder_of_empty_yolo_files_is_images_without_objects(dataset):
+    found = dataset(LAYOUTS["YOLO"] | {"labels/train/1.txt": ""})
+    assert labels(found) == {"images/test/1.jpg": ["ship"], "images/train/1.jpg": []}
+
+
+def test_a_coco_category_without_a_name_goes_by_its_id(dataset):
+    found = dataset({"1.jpg": "", "coco.json": COCO | {"categories": [{"id": 9, "name": None}]}})
+    assert labels(found) == {"1.jpg": ["class 9"]}

@@ -117,11 +117,12 @@ def test_one_bad_record_is_skipped_and_many_are_refused(dataset, name, header, g
     [
         ("x.csv", 'filename,caption\na.jpg,"open\nb.jpg,ok', "x.csv, line 2"),
         ("x.csv", TABLE.encode("utf-16"), "x.csv, line 1: not UTF-8"),
+        ("x.json", '{"images": [{"filename": "a.jpg", "raw": "a"},]}', "x.json, line 1: not valid JSON"),
         ("x.json", '[{"image": "a.jpg",\n"caption": ', "x.json, line 2: not valid JSON"),
         ("x.json", '[{"image": "a.jpg", "caption": "a", "n": ' + "9" * 5000 + "}]", "too long a number"),
         ("x.json", '[{"image": "a.jpg", "caption": ' + "[" * 600 + "]" * 600 + "}]", "must be text"),
     ],
-    ids=["quote", "encoding", "cut short", "long number", "deep"],
+    ids=["quote", "encoding", "one line", "cut short", "long number", "deep"],
 )
 def test_a_broken_caption_file_is_refused_by_name_and_cause(dataset, name, content, message):
     with pytest.raises(DatasetError, match=message):
