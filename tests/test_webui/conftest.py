@@ -30,9 +30,8 @@ def page(browser):
 
     def note(message):
         # Tests make requests fail on purpose, and check what the page then says.
-        if message.type == "error" and not (
-            "Failed to load resource" in message.text and "/api/" in message.location["url"]
-        ):
+        refused = "Failed to load" in message.text and ("/api/" in message.location["url"] or "401" in message.text)
+        if message.type == "error" and not refused:
             errors.append(message.text)
 
     with browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-US") as context:

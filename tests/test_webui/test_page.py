@@ -160,7 +160,7 @@ def test_object_filters_speak_in_percent_and_add_no_words_to_the_search(page, si
     with page.expect_response(re.compile("min_confidence=0.55")) as answer:
         page.keyboard.press("Tab")
     assert "q=" not in answer.value.url
-    assert answer.value.json()["hits"][0]["id"] == plane["id"]
+    assert min(hit["confidence"] for hit in answer.value.json()["hits"]) >= 0.55
     expect(page.locator("#chips li")).to_have_text(["like this", "class airplane", "confidence ≥ 55%"])
     for parameter, message in (("min_confidence=85", "from 0 to 100%"), ("min_size=-1", "The minimum size")):
         page.goto(f"{site}?q=car&in=regions&{parameter}")

@@ -93,7 +93,7 @@ def test_a_hit_east_of_180_lies_on_its_scene_and_hits_without_a_place_are_counte
 
 def test_a_cluster_of_hits_leads_to_them(page, places):
     page.goto(f"{places}?map=on&q=boats+in+a+harbor")
-    page.get_by_title("3 hits").last.click()
+    page.get_by_title("3 hits").click()
     expect(page.locator(".footprint")).to_have_count(3)
     page.locator(".footprint").last.click()
     expect(page.get_by_role("dialog")).to_be_visible()

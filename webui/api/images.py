@@ -12,7 +12,7 @@ from PIL import Image
 
 from retrieval import Hit
 from retrieval.errors import ImageError, QueryError
-from retrieval.imagery.video import duration
+from retrieval.imagery.video import probe
 from retrieval.search.details import surroundings
 from retrieval.store.items import read_file, read_item
 from webui.api.errors import api_routes
@@ -65,7 +65,8 @@ def frame(path: ItemPath, query: Moment) -> Response:
 def video(path: ItemPath) -> dict[str, Any]:
     """The length of the item's video"""
     with reading() as reader:
-        return {"duration": duration(reader.snapshot.path_of(str(_in_video(reader.item(path.id)).path)))}
+        item = _in_video(reader.item(path.id))
+        return {"duration": probe(reader.snapshot.path_of(str(item.path))).duration}
 
 
 def _in_video(item: Hit) -> Hit:

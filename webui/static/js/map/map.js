@@ -8,7 +8,7 @@ import { navigate, searchAfresh, showToast, state, watch } from "../state.js";
 import { counted, dayOf } from "../text.js";
 import { setUpArea } from "./area.js";
 import { L, around, asBbox, boundsNear, sizeInPixels } from "./geometry.js";
-import { fileShapes, goTo, goToHit, hitShapes } from "./shapes.js";
+import { MIN_PIXELS, fileShapes, goTo, goToHit, hitShapes } from "./shapes.js";
 import { MAX_ZOOM, tileLayer } from "./tiles.js";
 
 const WORLD_UP_TO_ZOOM = 9;
@@ -34,12 +34,17 @@ export async function setUpMap() {
   followHits();
   watch(({ results, query }) => [results.key, results.hits, query.match], draw);
   map.on("moveend", draw);
-  byId("map-date").onchange = ({ target }) => draw((date = target.value));
+  byId("map-date").onchange = ({ target }) => {
+    date = target.value;
+    draw();
+  };
   byId("show-matches").onclick = () => navigate({ match: state.query.match ? null : "on" }, { replace: true });
   linkShapesAndCards();
   searchOnClick();
 }
 
+const inView = ({ bounds }) => map.getBounds().intersects(boundsNear(map.getCenter().lng, bounds));
+const isVisible = (thing) => inView(thing) && sizeInPixels(map, boundsNear(0, thing.bounds)) >= MIN_PIXELS.hit;
 const loadFiles = () => json("map/files").then((answer) => (files = answer.files), report);
 
 async function addBackground(basemap) {
@@ -55,51 +60,57 @@ async function addBackground(basemap) {
 
 /** Go to the best hits of a new search, and to a hit that is opened or located, with its date's imagery. */
 function followHits() {
-  const inView = (hit) => map.getBounds().intersects(boundsNear(map.getCenter().lng, hit.bounds));
-  const isPlain = (hit) => inView(hit) && sizeInPixels(map, boundsNear(0, hit.bounds)) > 8;
   watch(({ results }) => [results.hits.find((hit) => hit.bounds)], (best) => {
     if (!best) return;
     date = dayOf(best.date);
     if (!inView(best) && !state.query.bbox && !state.query.within) goTo(map, around(state.results.hits.filter((hit) => hit.bounds).slice(0, 10)));
   });
-  function choose(hit, move) {
-    if (!hit?.bounds) return;
-    date = dayOf(hit.date) ?? date;
-    move(hit) ? goToHit(map, hit) : draw();
-  }
-  watch(({ query, results }) => [results.hits.find((hit) => String(hit.id) === query.open)], (hit) => choose(hit, () => !isPlain(hit)));
-  watch(({ located }) => [located], (located) => choose(located?.hit, () => true));
+  watch(({ query, results }) => [results.hits.find((hit) => hit.bounds && String(hit.id) === query.open)], (hit) => hit && reveal(hit, !isVisible(hit)));
+  watch(({ located }) => [located], (located) => located && reveal(located.hit, true));
 }
 
-/** The date of the imagery that is shown at a place. The server stacks files in the same way. */
-function dateAt(place) {
-  const here = files.filter(({ bounds }) => boundsNear(place.lng, bounds).contains(place));
+function reveal(hit, move) {
+  date = dayOf(hit.date) ?? date;
+  if (move) goToHit(map, hit);
+  draw();
+}
+
+/** The date of the file that is on top at a place. The server stacks files in the same way. */
+function dateAt(place, among) {
+  const here = among.filter(({ bounds }) => boundsNear(place.lng, bounds).contains(place));
   return (here.find((file) => file.date && file.date === date) ?? here.at(-1))?.date;
 }
 
 function draw() {
-  const { collection, parameters, query, results } = state;
-  const dates = [...new Set(files.filter(({ bounds }) => map.getBounds().intersects(boundsNear(map.getCenter().lng, bounds))).map((file) => file.date))].filter(Boolean).sort();
-  fill(byId("map-date"), dates.map((day) => new Option(day, day, false, day === (dates.includes(date) ? date : dates.at(-1)))));
-  byId("map-date").hidden = dates.length < 2;
+  const visibleFiles = files.filter(isVisible);
+  drawLayers([...new Set(visibleFiles.map((file) => file.date))].filter(Boolean).sort());
+  if (!isLoading(state) || state.results.hits.length) drawShapes(state.results.hits, visibleFiles);
+}
 
-  const version = format({ date: dates.length > 1 ? date : null, v: collection.generation });
+function drawLayers(dates) {
+  const { collection, parameters, query } = state;
+  fill(byId("map-date"), dates.map((day) => new Option(day)));
+  Object.assign(byId("map-date"), { value: dates.includes(date) ? date : dates.at(-1), hidden: dates.length < 2 });
+  const layer = format({ date: dates.length > 1 ? date : null, v: collection.generation });
   const canMatch = Boolean(parameters) && tabOf(query) !== "changes";
   const matching = canMatch && Boolean(query.match);
-  showImagery(`map/{z}/{x}/{y}?${version}`);
-  showMatches(matching ? `map/matches/{z}/{x}/{y}?${parameters}&${version}` : null);
+  showImagery(`map/{z}/{x}/{y}?${layer}`);
+  showMatches(matching ? `map/matches/{z}/{x}/{y}?${parameters}&${layer}` : null);
   Object.assign(byId("show-matches"), { ariaPressed: matching, hidden: !canMatch });
-  if (isLoading(state) && !results.hits.length) return;
+}
 
-  const placed = results.hits.filter((hit) => hit.corners);
-  const onOwnImagery = (hit) => !hit.date || (dateAt(boundsNear(0, hit.bounds).getCenter()) ?? dayOf(hit.date)) === dayOf(hit.date);
-  const drawn = placed.filter(onOwnImagery);
+function drawShapes(hits, visibleFiles) {
+  function isUnderOtherDate(hit) {
+    const shown = hit.date && isVisible(hit) && dateAt(boundsNear(0, hit.bounds).getCenter(), visibleFiles);
+    return shown && shown !== dayOf(hit.date);
+  }
+  const placed = hits.filter((hit) => hit.corners);
+  const drawn = placed.filter((hit) => !isUnderOtherDate(hit));
   shapes.clearLayers();
   for (const shape of [...fileShapes(map, files), ...hitShapes(map, drawn)]) shapes.addLayer(shape);
-  const leftOut = { "with no place": results.hits.length - placed.length, "of other dates": placed.length - drawn.length };
+  const leftOut = { "with no place": hits.length - placed.length, "of other dates": placed.length - drawn.length };
   const reasons = Object.entries(leftOut).filter(([, count]) => count).map(([reason, count]) => `${counted(count, "hit")} ${reason}`);
   byId("not-shown").textContent = reasons.length ? `Not shown: ${reasons.join(", ")}` : "";
-  byId("legend").hidden = !drawn.length && !matching;
 }
 
 function linkShapesAndCards() {
@@ -122,7 +133,7 @@ function searchOnClick() {
 
 /** Search for the tile that is most nearly centred on a place. */
 async function searchLike(place) {
-  const day = dateAt(place);
+  const day = dateAt(place, files);
   const { hits } = await search(format({ bbox: asBbox(L.latLngBounds(place, place)), after: day, before: day }), { k: 1000 });
   const reach = ({ bounds }) => Math.max(...["getSouthWest", "getNorthEast"].map((corner) => place.distanceTo(boundsNear(place.lng, bounds)[corner]())));
   const [nearest] = hits.toSorted((one, other) => reach(one) - reach(other));

@@ -6,7 +6,7 @@ import { counted } from "../text.js";
 import { L, boundsNear, ringNear, sizeInPixels, union } from "./geometry.js";
 import { MAX_ZOOM } from "./tiles.js";
 
-const MIN_PIXELS = { file: 24, hit: 8 };
+export const MIN_PIXELS = { file: 24, hit: 8 };
 const CLUSTER_PIXELS = 44;
 const POINT_ZOOM = 18;
 
@@ -39,7 +39,7 @@ function sortOut(map, things, noun) {
 function marker(map, { point, members }, noun, onclick) {
   const count = members.reduce((sum, { thing }) => sum + (noun === "file" ? thing.files : 1), 0);
   const html = element("span", {}, count.toLocaleString("en", { notation: "compact" }));
-  const icon = L.divIcon({ html, className: `cluster of-${noun}s`, iconSize: [28, 28] });
+  const icon = L.divIcon({ html, className: `cluster of-${noun}s`, iconSize: [28, 28], iconAnchor: noun === "hit" ? [14, 14] : [20, 20] });
   const choose = onclick ?? (() => goTo(map, union(members.map(({ bounds }) => bounds))));
   return L.marker(map.unproject(point), { icon, title: counted(count, noun), zIndexOffset: noun === "hit" ? 1000 : 0 })
     .on("click", choose)
