@@ -27,7 +27,7 @@ export const periodText = (key) => (key.includes("-") ? dateText(key).replace(/ 
 export function whenOf(hit) {
   if (hit.earlier_date) return `${dayOf(hit.earlier_date)} → ${dayOf(hit.date)}`;
   const time = hit.first_seen < hit.last_seen ? `${clock(hit.first_seen)} – ${clock(hit.last_seen)}` : hit.time != null && clock(hit.time);
-  return [time, dateText(hit.date)].filter(Boolean).join(" · ");
+  return [time, dateText(hit.date)].filter(Boolean).join("\n");
 }
 
 /** What ranks a hit. A plain listing has nothing. */

@@ -65,15 +65,16 @@ function draw({ unit, target, bins, untimed }) {
   const times = bins.map(({ key }) => millisecondsOf(key));
   // Time runs in proportion, unless only some of the videos have a clock.
   const places = new Set(bins.map(({ key }) => key.includes("-"))).size > 1 ? times.map((_, place) => place) : times;
-  const width = Math.min(MILLISECONDS.day * 1e5, ...places.slice(1).map((place, before) => place - places[before]));
+  const width = bins.length > 1 ? Math.min(...places.slice(1).map((place, before) => place - places[before])) : 1;
   const [span, highest] = [places.at(-1) - places[0] + width, Math.max(...bins.map((bin) => bin.count))];
+  panel.style.setProperty("--bar", `${(100 * width) / span}%`);
   const noun = NOUNS[target];
   const bars = bins.map(({ key, count }, place) => {
     const title = `${periodText(key)}: ${counted(count, noun)}`;
     const choose = () => searchAfresh({ during: state.query.during === key ? null : key });
     const bar = element("button", { value: key, title, ariaLabel: title, onclick: choose },
       element("span", {}, bins.length <= MAX_NUMBERED_BARS && element("small", {}, count.toLocaleString("en"))));
-    Object.assign(bar.style, { left: `${(100 * (places[place] - places[0])) / span}%`, width: `${(100 * width) / span}%` });
+    bar.style.left = `${(100 * (places[place] - places[0])) / span}%`;
     bar.firstChild.style.height = `${(100 * count) / highest}%`;
     return bar;
   });
