@@ -13,6 +13,7 @@ times each way, so that the edits are fewer among more tiles.
 
 import argparse
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -156,11 +157,13 @@ def main():
     parser.add_argument("--repeat", type=int, default=1)
     given = parser.parse_args()
     first, split = (0, "train") if given.design else (1000, "test")
-    changed, directed = [], []
+    changed, by_chance, directed = [], [], []
     for seed in range(first, first + given.trials):
         trial, path = prepare(given.rasters, given.ucm, given.work, seed, split, given.repeat)
         with Collection.open(path) as collection:
             changed.append(trial.right(collection.search(changed=True)) / 10)
+            later = collection.search(path="*_later.tif", k=10**6)
+            by_chance += [trial.right(random.Random(draw).sample(later, 10)) / 10 for draw in range(100)]
         trial, path = prepare(given.rasters, given.ucm, given.work, seed, split, given.repeat, directed=True)
         with Collection.open(path) as collection:
             for was, now in DIRECTED:
@@ -169,6 +172,7 @@ def main():
             tiles = collection.info()["images"]
     row("query", "measure", "mean", "lowest", "queries", "tiles")
     row("--changed", "precision@10", np.mean(changed), min(changed), len(changed), tiles)
+    row("ten tiles at random", "precision@10", np.mean(by_chance), min(by_chance), len(by_chance), tiles)
     row("--was --now", "R-precision", np.mean(directed), min(directed), len(directed), tiles)
 
 

@@ -9,6 +9,7 @@ Each query is timed in a newly opened collection, after one text query has loade
 with another text or place. Seconds are by the clock, and CPU seconds are summed over the cores.
 """
 
+import logging
 import math
 import sys
 import time
@@ -94,6 +95,7 @@ def timed(collection, **query):
 
 
 def main(rasters, ucm, work, tiles=1_000_000):
+    logging.disable()
     if not (path := Path(work) / f"places-{tiles}.sky").exists():
         write_collection(Path(rasters), Path(ucm), path, int(tiles))
     with Collection.open(path) as collection:

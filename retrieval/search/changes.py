@@ -19,17 +19,19 @@ from retrieval.imagery.reader import PixelBox
 from retrieval.query import Answer, Hit, Query
 from retrieval.search.comparison import SIDE, Pixels, compare
 from retrieval.search.paging import MAX_DEPTH
-from retrieval.search.tile_pairs import DatedTiles, Pairs, anomaly, pair_tiles
+from retrieval.search.tile_pairs import DatedTiles, Pairs, anomaly, pair_tiles, text_shifts
 from retrieval.store.items import dates, placed_items, read_hits
 from retrieval.store.selection import select
 
 if TYPE_CHECKING:
     from retrieval.search.reader import Reader
 
-TIER = 64
+TIER = 48
 """Pairs are compared this many at a time, whatever page is wanted, so that pages neither repeat nor skip."""
 SMALL = 128
 """Up to this many pairs are all compared at once, since so few cannot be screened well."""
+MAX_SCREENED_BY_TEXT = 32_768
+"""`was` and `now` reorder this many of the pairs that changed most. The rest follow them."""
 MAX_TIERS_MERGED = 8
 """While clouds hide most of a tier, the next one joins it. After this many without a clear tile, the search ends."""
 REPEAT_WEIGHT = 0.1
@@ -82,24 +84,25 @@ class ChangeSearch:
         snapshot, filter = self._reader.snapshot, self._query.filter
         files = Filter(after=filter.after, before=filter.before, path=filter.path, split=filter.split)
         pairs, scores = snapshot.cached(("tile pairs", files), lambda: self._pair(files))
+        rows = np.arange(len(scores))
         if filter != files:
-            passing = np.isin(pairs.later, self._images.ids(self._reader.select(self._query)))
-            pairs, scores = Pairs(pairs.earlier[passing], pairs.later[passing]), scores[passing]
-        if len(directions) and len(scores):
-            paired = self._images.allow(np.flatnonzero(np.bincount(np.concatenate(pairs))))
-            ids, along = self._images.ids(paired), self._images.scores(directions.T, paired)
-            shifts = along[np.searchsorted(ids, pairs.later)] - along[np.searchsorted(ids, pairs.earlier)]
-            scores = scores * _combined(
-                shifts - np.median(shifts[:: len(shifts) // 4096 + 1], 0) * (len(shifts) > SMALL)
-            )
-        order = np.argsort(-scores)
-        return Pairs(pairs.earlier[order], pairs.later[order])
+            rows = np.flatnonzero(np.isin(pairs.later, self._images.ids(self._reader.select(self._query))))
+        if len(directions) and len(best := rows[:MAX_SCREENED_BY_TEXT]):
+            shifts = text_shifts(self._images, pairs.take(best), directions)
+            if len(best) > SMALL:
+                shifts -= np.median(shifts, 0)  # What all pairs share comes from the light.
+            rows[: len(best)] = best[np.argsort(-scores[best] * _combined(shifts), kind="stable")]
+        return pairs.take(rows)
 
     def _pair(self, files: Filter) -> tuple[Pairs, np.ndarray]:
+        """All pairs among these files with their anomaly scores, highest first."""
         catalog, conditions = self._reader.catalog, files.conditions("images", self._reader.snapshot.classes)
         (ids, corners), days = placed_items(catalog, "images"), []
+        padded = np.append(ids, 0)
         for day in dates(catalog):
-            rows = np.flatnonzero(np.isin(ids, select(catalog, "images", [*conditions, Compare("date", "==", day)])))
+            own = select(catalog, "images", [*conditions, Compare("date", "==", day)])
+            rows = np.searchsorted(ids, own)
+            rows = rows[padded[rows] == own]
             days.append(DatedTiles(ids[rows], corners.take(rows, 0)))
         pairs = pair_tiles(days)
         if not len(pairs.later):
@@ -109,13 +112,14 @@ class ChangeSearch:
                 "Change search needs georeferenced images of one place, each with its date.",
                 "changed",
             )
-        return pairs, anomaly(self._images, pairs)
+        scores = anomaly(self._images, pairs)
+        order = np.argsort(-scores)
+        return pairs.take(order), scores[order]
 
     def _ranked(self, pairs: Pairs, directions: np.ndarray) -> Iterator[Change]:
         size = len(pairs.later) if 0 < len(pairs.later) <= SMALL else TIER
         tiers = (
-            self._compare_all(pairs.earlier[start : start + size], pairs.later[start : start + size])
-            for start in range(0, len(pairs.later), size)
+            self._compare_all(pairs.take(slice(start, start + size))) for start in range(0, len(pairs.later), size)
         )
         spots: dict[str | None, list[PixelBox]] = {}
         while True:
@@ -136,10 +140,10 @@ class ChangeSearch:
                 ranked.append((-score, change.hit.id, change))
             yield from (change for *_, change in sorted(ranked))
 
-    def _compare_all(self, *ids: np.ndarray) -> list[Change]:
+    def _compare_all(self, pairs: Pairs) -> list[Change]:
         """Those of the pairs that are visible on both dates."""
         known = self._reader.snapshot.cached(("comparisons", self._directed), dict[tuple[int, int], Change | None])
-        wanted: list[tuple[int, int]] = list(zip(*(side.tolist() for side in ids), strict=True))
+        wanted = list(zip(pairs.earlier.tolist(), pairs.later.tolist(), strict=True))
         found = {pair: known[pair] for pair in wanted if pair in known}
         if new := [pair for pair in wanted if pair not in found]:
             hits = {hit.id: hit for hit in read_hits(self._reader.catalog, [(id, 0.0) for pair in new for id in pair])}
@@ -186,5 +190,3 @@ def _combined(shifts: np.ndarray) -> np.ndarray:
 
 def _intersect(one: PixelBox, other: PixelBox) -> bool:
     return min(one[2], other[2]) > max(one[0], other[0]) and min(one[3], other[3]) > max(one[1], other[1])
-
-

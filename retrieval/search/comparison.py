@@ -11,6 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 from retrieval.errors import ImageError
+from retrieval.imagery.georeference import EARTH_RADIUS
 from retrieval.imagery.reader import ImageReader, PixelBox, Size
 
 SIDE = 192
@@ -57,7 +58,10 @@ class Pixels(ImageReader):
 
 def same_ground(source: ImageReader, target: ImageReader, box: PixelBox, size: Size) -> Image.Image:
     """What `source` shows of the ground in a box of `target`, on that box's grid. RGBA, and clear where it has none."""
-    corners = _corners_in(source, target, box)
+    return _warped(source, _corners_in(source, target, box)[0], size)
+
+
+def _warped(source: ImageReader, corners: np.ndarray, size: Size) -> Image.Image:
     low = np.floor(corners.min(0)).clip(0, (source.width, source.height)).astype(int)
     high = np.ceil(corners.max(0)).clip(0, (source.width, source.height)).astype(int)
     if (low >= high).any():
@@ -72,15 +76,14 @@ def same_ground(source: ImageReader, target: ImageReader, box: PixelBox, size: S
 def compare(earlier: ImageReader, later: ImageReader, box: PixelBox) -> Comparison | None:
     """None if clouds and nodata hide most of the box."""
     x0, y0, x1, y1 = box
-    corners = _corners_in(earlier, later, box)
+    corners, metres = _corners_in(earlier, later, box)
     # Both are read at the resolution of the coarser, so that sharpness is no change.
     side = int(np.clip(min(np.linalg.norm(corners[3] - corners[0]), x1 - x0), 8, SIDE))
-    images = same_ground(earlier, later, box, (side, side)), later.read(box, (side, side)).convert("RGBA")
+    images = _warped(earlier, corners, (side, side)), later.read(box, (side, side)).convert("RGBA")
     old, new = (np.asarray(image.resize((CELLS, CELLS), Image.Resampling.BILINEAR), np.float32) for image in images)
     clear = ndimage.minimum_filter(np.minimum(old[..., 3], new[..., 3]), 3) > 250
     old, new = old[..., :3], new[..., :3]
-    metres = (later.georeference and later.georeference.metres_per_pixel(x0, y0)) or 1
-    roof_cells = MAX_ROOF_METRES / (metres * (x1 - x0) / CELLS)
+    roof_cells = CELLS * MAX_ROOF_METRES / metres
     clear &= ~(_clouds(images[0], old, new, clear, roof_cells) | _clouds(images[1], new, old, clear, roof_cells))
     if clear.mean() < MIN_CLEAR_SHARE:
         return None
@@ -103,13 +106,14 @@ def compare(earlier: ImageReader, later: ImageReader, box: PixelBox) -> Comparis
     return Comparison(np.asarray(merged), after, tuple((spot + (x0, y0) * 2).tolist()), tuple(focus.tolist()))
 
 
-def _corners_in(source: ImageReader, target: ImageReader, box: PixelBox) -> np.ndarray:
-    """The top left, bottom left, bottom right and top right of a box of `target`, in the pixels of `source`: [4, 2]."""
+def _corners_in(source: ImageReader, target: ImageReader, box: PixelBox) -> tuple[np.ndarray, float]:
+    """A box of `target` in the pixels of `source`, [4, 2] from the top left anticlockwise, and its side in metres."""
     x0, y0, x1, y1 = box
     if source.georeference and target.georeference:
         degrees = target.georeference.to_degrees(np.array([x0, x0, x1, x1]), np.array([y0, y1, y1, y0]))
         if degrees is not None and np.isfinite(corners := source.georeference.to_pixels(*degrees)).all():
-            return corners.T
+            east, north = np.radians(degrees[:, 1] - degrees[:, 0])
+            return corners.T, EARTH_RADIUS * float(np.hypot(np.sin(east) * np.cos(np.radians(degrees[1, 0])), north))
     raise ImageError("the earlier image", "it cannot be placed on the later one")
 
 
@@ -153,7 +157,7 @@ def _tone_curves(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
     Each curve is a parabola, fitted by reweighted least squares so that what has changed has little say.
     """
-    old, new, levels = old[::3].T / 255, new[::3].T / 255, np.linspace(0, 1, 256)
+    old, new, levels = old[::5].T / 255, new[::5].T / 255, np.linspace(0, 1, 256)
     gain = np.clip(np.median(new.sum(0)) / max(np.median(old.sum(0)), 0.01), 1 / MAX_GAIN, MAX_GAIN)
     terms, weights = np.stack([np.ones_like(old), old, old * old], 1), np.ones(old.shape[1])
     for _ in range(5):

@@ -145,7 +145,7 @@ class VectorSet:
         """The score of every selected item, in the order of `ids(selection)`."""
         parts = zip(self.segments, selection.parts, strict=True)
         scores = (segment.checked(all_scores(segment.vectors, query, own.rows)) for segment, own in parts)
-        return np.concatenate([np.empty((0, *query.shape[1:]), np.float32), *scores])
+        return np.concatenate([np.empty(0, np.float32), *scores])
 
     def ranked(self, queries: np.ndarray, selection: Selection) -> list[Iterator[tuple[int, float]]]:
         """For each query, every selected id with its score, best first. Deeper ones are found only when asked for."""

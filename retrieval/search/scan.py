@@ -77,11 +77,11 @@ def rescore(vectors: np.ndarray, query: np.ndarray, rows: np.ndarray) -> np.ndar
 
 
 def all_scores(vectors: np.ndarray, query: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-    """The float32 score of each of `rows`, or of every row. `query` is [D], or [D, queries]."""
+    """The float32 score of each of `rows`, or of every row."""
     count = len(vectors) if rows is None else len(rows)
     parts = (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
     scores = [as_float32(vectors[part] if rows is None else vectors.take(rows[part], 0)) @ query for part in parts]
-    return np.concatenate([np.empty((0, *query.shape[1:]), np.float32), *scores])
+    return np.concatenate([np.empty(0, np.float32), *scores])
 
 
 def as_float32(vectors: np.ndarray) -> np.ndarray:

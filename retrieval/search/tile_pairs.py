@@ -1,6 +1,6 @@
 """Finding the ground that was seen on two dates, and screening it for change by the stored vectors alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,14 +13,17 @@ REACH = 0.71
 SIZE_WEIGHT = 0.25
 """How much a difference in size counts against a distance, so that a tile is paired with one of its own scale."""
 SCREENING_DIMENSIONS = 64
-SAMPLE, BLOCK, RIDGE = 8192, 4096, 0.005
+SAMPLE, BLOCK, RIDGE = 8192, 1024, 0.005
 
 
 class Pairs(NamedTuple):
-    """Ids of tiles, [N] each. `later` is ascending."""
+    """Ids of tiles, [N] each."""
 
     earlier: np.ndarray
     later: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Pairs":
+        return Pairs(self.earlier[rows], self.later[rows])
 
 
 class DatedTiles:
@@ -71,8 +74,7 @@ def pair_tiles(days: Sequence[DatedTiles]) -> Pairs:
             partners = earlier.covering(day, rows)
             pairs.append(np.stack([partners, day.ids[rows]])[:, partners > 0])
             rows = rows[partners == 0]
-    both = np.hstack(pairs)
-    return Pairs(*both[:, np.argsort(both[1], kind="stable")])
+    return Pairs(*np.hstack(pairs))
 
 
 def anomaly(vectors: VectorSet, pairs: Pairs) -> np.ndarray:
@@ -80,16 +82,22 @@ def anomaly(vectors: VectorSet, pairs: Pairs) -> np.ndarray:
 
     Other light and a shifted grid move all pairs in much the same directions, which therefore count for little.
     """
-
-    def differences(rows: slice) -> np.ndarray:
-        later, earlier = (vectors.vectors(ids[rows], SCREENING_DIMENSIONS) for ids in (pairs.later, pairs.earlier))
-        return np.asarray(later - earlier)
-
-    if not (count := len(pairs.later)):
-        return np.empty(0)
-    sample = differences(slice(None, None, count // SAMPLE + 1))
+    sample = _differences(vectors, pairs.take(slice(None, None, len(pairs.later) // SAMPLE + 1)), SCREENING_DIMENSIONS)
     mean = sample.mean(0)
     variances, directions = np.linalg.eigh((sample - mean).T @ (sample - mean) / len(sample))
     whitening = directions / np.sqrt(variances.clip(0) + RIDGE * variances.sum() + 1e-9)
-    blocks = ((differences(slice(start, start + BLOCK)) - mean) @ whitening for start in range(0, count, BLOCK))
+    blocks = ((_differences(vectors, block, SCREENING_DIMENSIONS) - mean) @ whitening for block in _blocks(pairs))
     return np.sqrt(np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks]))
+
+
+def text_shifts(vectors: VectorSet, pairs: Pairs, directions: np.ndarray) -> np.ndarray:
+    """How far each pair's vector moved along each of the directions [T, D]: [N, T]."""
+    return np.concatenate([_differences(vectors, block) @ directions.T for block in _blocks(pairs)])
+
+
+def _differences(vectors: VectorSet, pairs: Pairs, dimensions: int | None = None) -> np.ndarray:
+    return np.asarray(vectors.vectors(pairs.later, dimensions) - vectors.vectors(pairs.earlier, dimensions))
+
+
+def _blocks(pairs: Pairs) -> Iterator[Pairs]:
+    return (pairs.take(slice(start, start + BLOCK)) for start in range(0, len(pairs.later), BLOCK))
