@@ -140,10 +140,10 @@ def _clouds(
         edge = slope[patch & edges]
         soft = not len(edge) or np.median(edge) < SOFT_EDGE * np.quantile(contrast[patch], 0.9)
         smooth = np.median(slope[patch]) < 10
-        overexposed = np.median(darkest[patch]) > 225 and sizes[number] > CELLS**2 / 8
-        if (soft and np.quantile(slope[patch], 0.25) < 20) or (
-            smooth and (overexposed or sizes[number] > roof_cells**2)
-        ):
+        on_border = sum(int(side.sum()) for side in (patch[0], patch[-1], patch[:, 0], patch[:, -1]))
+        overexposed = np.median(darkest[patch]) > 225 and (sizes[number] > CELLS**2 / 8 or on_border > CELLS / 2)
+        too_large = overexposed or sizes[number] > roof_cells**2
+        if (soft and np.quantile(slope[patch], 0.25) < 20) or (smooth and too_large):
             clouds |= patch
     return np.asarray(ndimage.maximum_filter(clouds, 2 * CLOUD_MARGIN + 1))
 
@@ -193,7 +193,9 @@ def _changed(old: np.ndarray, new: np.ndarray, clear: np.ndarray) -> np.ndarray:
     spread = np.sqrt((blurred(a * a) - mean_a**2).clip(1) * (blurred(b * b) - mean_b**2).clip(1))
     same_texture = blurred(a * b) - mean_a * mean_b > MIN_CORRELATION * spread
     same_hue = np.abs((old + 20) / (a + 20)[..., None] - (new + 20) / (b + 20)[..., None]).max(2) < 0.12
-    differs = clear & (difference > threshold) & ~(same_texture & same_hue)
+    differs = clear & (difference > threshold)
+    shaded = ndimage.maximum_filter(ndimage.minimum_filter(differs & same_texture & same_hue, 3), 13)  # With its edge.
+    differs &= ~(same_hue & (same_texture | shaded))
     return np.asarray(clear & (ndimage.uniform_filter(differs.astype(np.float32), 5) > 0.45))
 
 
