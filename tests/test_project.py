@@ -30,6 +30,14 @@ def test_imports_run_one_way(package, banned):
         assert not banned & {module.split(".")[0] for module in modules}, path
 
 
+def test_all_sql_is_in_the_store():
+    sql = re.compile(
+        r"\b(SELECT\s.*\bFROM|(INSERT|REPLACE) INTO|UPDATE \w+ SET|DELETE FROM|PRAGMA)\b|sqlite3|\.db\.", re.S
+    )
+    sources = [path for package in ("retrieval", "indexer", "webui") for path in (ROOT / package).rglob("*.py")]
+    assert {path.parent for path in sources if sql.search(path.read_text())} == {ROOT / "retrieval/store"}
+
+
 def test_the_wheel_indexes_and_searches_outside_the_checkout(sample, tmp_path):
     parts = ["retrieval", "indexer", "webui", "pyproject.toml", "README.md", "LICENSE"]
     (source := tmp_path / "source").mkdir()
