@@ -13,13 +13,16 @@ from retrieval.location import locate
 from retrieval.models.device import choose_device
 from retrieval.query import Answer, Hit, Query
 from retrieval.search.counts import Count, Counts, count_items
-from retrieval.search.details import Details, Overview, details_of, overview_of
+from retrieval.search.details import Details, Overview, details_of, overview_of, taught_counts
 from retrieval.search.embedding import Models
 from retrieval.search.milvus import Milvus
 from retrieval.search.reader import Reader
 from retrieval.search.snapshot import Snapshot
 from retrieval.store.catalog import Catalog
 from retrieval.store.health import summary
+from retrieval.store.judgements import TaughtClasses, read_taught
+from retrieval.teaching.lesson import Lesson
+from retrieval.teaching.teacher import Progress, TaughtClass, progress, save, taught_classes
 from retrieval.terminal import log
 from retrieval.vectors import Vectors, export_items, listing, read_vectors
 
@@ -32,6 +35,7 @@ class Collection:
         self._models = Models(device)
         self._idle: list[Catalog] = []
         self._snapshot: Snapshot | None = None
+        self._taught, self._taught_problem = TaughtClasses(), ""
         self._lock, self._closed = threading.Lock(), False
 
     @classmethod
@@ -74,6 +78,19 @@ class Collection:
         with self.reading() as reader:
             return count_items(reader, request, with_geometries)
 
+    def teach(self, name: str, text: str | None = None, **options: Any) -> Progress:
+        """Start or improve a class, and get the items most worth judging next. `options` are the fields of `Lesson`."""
+        lesson = Lesson(name, text, **options)
+        with self.reading() as reader:
+            notices = save(reader, lesson)
+        with self.reading() as reader:
+            return progress(reader, lesson, notices)
+
+    def taught(self) -> list[TaughtClass]:
+        """Every taught class, by name."""
+        with self.reading() as reader:
+            return taught_classes(reader)
+
     def vectors(self, target: str = "images", **filters: Any) -> Vectors:
         """The ids and vectors of all that passes the filters, as arrays."""
         with self.reading() as reader:
@@ -105,7 +122,8 @@ class Collection:
 
     def info(self) -> dict[str, Any]:
         with self.reading() as reader:
-            return summary(reader.catalog)
+            facts = summary(reader.catalog)
+            return facts | {"class_counts": facts["class_counts"] | taught_counts(reader)}
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
@@ -136,8 +154,9 @@ class Collection:
                 catalog.begin()
                 generation = catalog.meta("generation")
                 try:
-                    if not self._snapshot or self._snapshot.generation != generation:
+                    if not self._snapshot or self._snapshot.commit != generation:
                         self._snapshot = Snapshot(catalog, self._device, self._snapshot, self._imagery, self._milvus)
+                    self._snapshot = self._snapshot.with_taught(self._read_taught())
                     return self._snapshot
                 except CollectionError:
                     # The writer may have just replaced a segment. It is damage only if no newer commit explains it.
@@ -145,6 +164,16 @@ class Collection:
                         raise
                     failed = generation
                     catalog.end()
+
+    def _read_taught(self) -> TaughtClasses:
+        """Damage to the taught classes does not stop other searches."""
+        try:
+            self._taught = read_taught(self.path, self._taught)
+        except CollectionError as error:
+            if str(error) != self._taught_problem:
+                log.warning(str(error))
+            self._taught, self._taught_problem = TaughtClasses(), str(error)
+        return self._taught
 
     def close(self) -> None:
         self._closed, self._snapshot = True, None

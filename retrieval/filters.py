@@ -44,9 +44,17 @@ class Contains(NamedTuple):
     labels: tuple[str, ...]
     fewest: int
     most: int = 2**62
+    regions: tuple[int, ...] = ()
+    """The ids of regions that count whatever their label: the members of a taught class."""
 
 
-Condition = Compare | Touches | Contains
+class Member(NamedTuple):
+    """The item belongs to a taught class."""
+
+    name: str
+
+
+Condition = Compare | Touches | Contains | Member
 
 
 @dataclass(frozen=True)
@@ -63,11 +71,20 @@ class Classes:
         """All that a filter can name."""
         return list(dict.fromkeys([*self.labels, *self.parents.values(), *self.taught]))
 
+    @property
+    def of_regions(self) -> list[str]:
+        """All that can be counted in an image."""
+        return [name for name in self.names if self.taught.get(name) != "images"]
+
     def covered_by(self, name: str) -> tuple[str, ...]:
-        """A class and all of its descendants."""
+        """A class of regions and all of its descendants."""
         if name not in self.names:
             known = f"There is no class {name!r}. The classes are {', '.join(self.names)}."
-            raise ValueError(known if self.names else NO_REGIONS)
+            raise ValueError(known if self.names else f"There is no class {name!r}. {NO_REGIONS}")
+        if self.taught.get(name) == "images":
+            raise ValueError(f"{name!r} is a class of images, not of objects in them. Use it with --label.")
+        if name in self.taught:
+            return (name,)
         found = [name]
         for ancestor in found:
             found += [child for child, parent in self.parents.items() if parent == ancestor and child not in found]
@@ -187,12 +204,14 @@ class Filter:
         test=lambda period, _: [Compare("clock", "during", period)],
     )
     label: str | None = _filter(
-        "Only regions of this class or its subclasses.",
+        "Only members of this taught class, or regions of this class or its subclasses.",
         metavar="CLASS",
         aliases=("--class",),
         targets=["regions"],
-        parse=lambda name: name.strip().lower() or None,
-        test=lambda name, classes: [Compare("label", "in", classes.covered_by(name))],
+        parse=lambda name: " ".join(name.lower().split()) or None,
+        test=lambda name, classes: [
+            Member(name) if name in classes.taught else Compare("label", "in", classes.covered_by(name))
+        ],
     )
     min_confidence: float | None = _filter(
         "Only regions detected with at least this confidence, from 0 to 1.",
@@ -249,6 +268,10 @@ class Filter:
             name, targets = declared.name, declared.metadata["targets"]
             if (value := getattr(self, name)) is None:
                 continue
+            if name == "label" and value in classes.taught:
+                targets = [classes.taught[value]]
+            elif name == "label" and value not in classes.names:
+                targets = TARGETS  # Its test then lists the classes.
             if target not in targets:
                 raise QueryError(
                     f"{name} filters {' and '.join(targets)}, but this search is in {target}. Add --in {targets[0]}.",

@@ -34,20 +34,20 @@ def listing(target: str = "images", **filters: Any) -> Query:
 
 
 def read_vectors(reader: Reader, query: Query) -> Vectors:
-    ids = _passing(reader, query)
+    ids = _passing(reader, query := reader.retargeted(query))
     return Vectors(ids, _vectors(reader, query.target, ids))
 
 
 def export_items(reader: Reader, query: Query, path: Path) -> int:
     """Write every item that passes the query's filter, and return how many there were."""
-    ids = _passing(reader, query)
+    ids = _passing(reader, query := reader.retargeted(query))
     placed = select(reader.catalog, query.target, [Compare("south", ">=", -90)])
 
     def groups() -> Iterator[list[Hit]]:
         with progress("Exporting", len(ids)) as advance:
             for start in range(0, len(ids), ROWS_PER_GROUP):
                 some = ids[start : start + ROWS_PER_GROUP].tolist()
-                yield read_hits(reader.catalog, [(id, 0.0) for id in some])
+                yield reader.labelled(read_hits(reader.catalog, [(id, 0.0) for id in some]), query)
                 advance(len(some))
 
     _write(reader, query.target, groups(), path, placed=bool(np.isin(ids, placed).any()), scored=False)

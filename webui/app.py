@@ -11,7 +11,7 @@ from xstatic.pkg import leaflet
 
 from retrieval import Collection, limits
 from webui.access import guard
-from webui.api import collection, counts, images, map, search, uploads
+from webui.api import collection, counts, images, map, search, teach, uploads
 from webui.api.errors import handle_errors, invalid_parameter
 from webui.api.schemas import Error
 from webui.service import Service
@@ -27,7 +27,9 @@ class JsonProvider(DefaultJSONProvider):
             raise ValueError("the JSON is nested too deeply") from None
 
 
-def create_app(opened: Collection, token: str | None = None, basemap: str | None = None) -> Flask:
+def create_app(
+    opened: Collection, token: str | None = None, basemap: str | None = None, read_only: bool = False
+) -> Flask:
     app = OpenAPI(
         __name__,
         info=Info(title="skyseek", version=version("skyseek")),
@@ -40,10 +42,10 @@ def create_app(opened: Collection, token: str | None = None, basemap: str | None
     )
     app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = limits.UPLOAD_BYTES
     app.json = JsonProvider(app)
-    app.extensions["skyseek"] = Service(opened, basemap)
+    app.extensions["skyseek"] = Service(opened, basemap, read_only)
     guard(app, token, basemap)
     handle_errors(app)
-    for module in (search, counts, collection, images, uploads, map):
+    for module in (search, counts, teach, collection, images, uploads, map):
         app.register_api(module.routes)
     app.register_blueprint(Blueprint("leaflet", __name__, static_folder=leaflet.BASE_DIR, static_url_path="/leaflet"))
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))

@@ -29,8 +29,11 @@ WILDCARDS = {"0.0.0.0": socket.AF_INET, "::": socket.AF_INET6}
 @click.option(
     "--basemap", metavar="URL", help="Map tiles to show under the imagery, as in https://host/{z}/{x}/{y}.png."
 )
+@click.option("--read-only", is_flag=True, help="Let no visitor teach, rename or delete a class.")
 @opening_options
-def serve(collection: Path, port: int, host: str, token: str | None, basemap: str | None, **opening: Any) -> None:
+def serve(
+    collection: Path, port: int, host: str, token: str | None, basemap: str | None, read_only: bool, **opening: Any
+) -> None:
     """Serve the search page and its API."""
     from urllib.parse import quote
 
@@ -51,7 +54,8 @@ def serve(collection: Path, port: int, host: str, token: str | None, basemap: st
 
         threading.Thread(target=load_region_model, daemon=True).start()
         try:
-            server = make_server(create_app(opened, token, basemap), "127.0.0.1" if host == "localhost" else host, port)
+            app = create_app(opened, token, basemap, read_only)
+            server = make_server(app, "127.0.0.1" if host == "localhost" else host, port)
         except (OSError, ValueError) as error:
             raise SkyseekError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
         port = getattr(server, "effective_port", port)

@@ -38,8 +38,8 @@ def _size_of(value: Any) -> int:
 
 
 class Service:
-    def __init__(self, collection: Collection, basemap: str | None) -> None:
-        self.collection, self.basemap = collection, basemap
+    def __init__(self, collection: Collection, basemap: str | None, read_only: bool) -> None:
+        self.collection, self.basemap, self.read_only = collection, basemap, read_only
         self.images = Cache(LRUCache(IMAGE_CACHE_BYTES, _size_of))
         self.shrunk_imagery = Cache(LRUCache(SHRUNK_IMAGERY_BYTES, _size_of))
         self._uploads = Cache(TTLCache(UPLOAD_CACHE_BYTES, 3600 * UPLOAD_HOURS, getsizeof=_size_of))

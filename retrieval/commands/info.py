@@ -19,6 +19,7 @@ def info(collection: Path, check: bool, form: str) -> None:
     from retrieval.models.device import best_device
     from retrieval.store.catalog import Catalog
     from retrieval.store.health import catalog_problems, damaged_catalog, problems, refuse_lost_catalog, summary
+    from retrieval.store.judgements import read_taught
     from retrieval.store.layout import CATALOG
 
     if not (path := collection / CATALOG).is_file() or not path.stat().st_size:
@@ -30,6 +31,11 @@ def info(collection: Path, check: bool, form: str) -> None:
         facts = summary(catalog)
         if check:
             facts["problems"] = problems(catalog)
+    if read_taught(collection).classes and not facts.get("problems"):
+        from retrieval import Collection
+
+        with Collection.open(collection, "cpu") as opened:
+            facts["class_counts"] = opened.info()["class_counts"]
     facts["device"], facts["device_reason"], _ = best_device()
     if form == "json":
         click.echo(json.dumps(facts))

@@ -32,7 +32,7 @@ class Details:
 @dataclass(frozen=True)
 class Overview:
     generation: str
-    """Changes with each commit."""
+    """Changes with each commit, and with each change to a taught class."""
     files: int
     images: int
     captions: int
@@ -40,7 +40,9 @@ class Overview:
     classes: list[str]
     parents: dict[str, str]
     class_counts: dict[str, int]
-    """The regions of each class, with those of its subclasses."""
+    """The regions of each class, with those of its subclasses, and the members of each taught class."""
+    taught: list[dict[str, str]]
+    """The `name` and `target` of each taught class."""
     splits: list[str]
     dated: bool
     dates: list[str]
@@ -79,7 +81,19 @@ def surroundings(item: Hit, file: items.FileRecord) -> PixelBox:
 
 
 def overview_of(reader: Reader) -> Overview:
-    return reader.snapshot.cached("overview", lambda: _overview(reader))
+    snapshot = reader.snapshot
+    overview = snapshot.cached("overview", lambda: _overview(reader), of_commit=True)
+    return replace(
+        overview,
+        generation=snapshot.generation,
+        classes=snapshot.classes.of_regions,
+        class_counts=overview.class_counts | taught_counts(reader),
+        taught=[{"name": name, "target": target} for name, target in snapshot.classes.taught.items()],
+    )
+
+
+def taught_counts(reader: Reader) -> dict[str, int]:
+    return {name: len(reader.snapshot.members(reader.catalog, name).member_ids) for name in reader.snapshot.taught}
 
 
 def _overview(reader: Reader) -> Overview:
@@ -90,7 +104,8 @@ def _overview(reader: Reader) -> Overview:
     return Overview(
         generation=reader.snapshot.generation,
         **{name: counts[name] for name in ("files", "images", "captions", "regions", "class_counts")},
-        classes=classes.names,
+        classes=[],
+        taught=[],
         parents=dict(classes.parents),
         splits=items.splits(catalog),
         dated=bool(dates),

@@ -88,7 +88,7 @@ class Embedder:
         if query.image is not None:
             source = query.image if isinstance(query.image, bytes) else Path(query.image)
             with open_image(source, self._snapshot.bands, query=True) as image:
-                wanted.append(self._pixels(image, query.box))
+                wanted.append(self.pixels(image, query.box))
         if query.like:
             crop = query.box if query.image is None else None
             wanted.append(
@@ -117,9 +117,9 @@ class Embedder:
         if not crop and item.target == "captions":
             return np.asarray(self._texts([item.caption or ""])[0])
         with self._snapshot.open_image(item) as image:  # The stored vector is of another model or box.
-            return self._pixels(image, crop or item.box)
+            return self.pixels(image, crop or item.box)
 
-    def _pixels(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
+    def pixels(self, image: ImageReader, box: PixelBox | None) -> np.ndarray:
         if box and not (0 <= box[0] < box[2] <= image.width and 0 <= box[1] < box[3] <= image.height):
             raise QueryError(f"The box {list(box)} is not inside the {image.width} × {image.height} image.", "box")
         if self._regions:

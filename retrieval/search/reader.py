@@ -29,7 +29,7 @@ class Reader:
     models: Models
 
     def answer(self, queries: Sequence[Query], strict: bool = True) -> list[Answer]:
-        read = [query.with_typed_counts(self.snapshot.classes.names) for query in queries]
+        read = [self.retargeted(query).with_typed_counts(self.snapshot.classes.of_regions) for query in queries]
         batches = groupby(
             (query for query, _ in read), lambda query: (query.target, query.filter, query.has_vector, query.is_change)
         )
@@ -42,6 +42,20 @@ class Reader:
     def item(self, id: int) -> Hit:
         return read_item(self.catalog, id)
 
+    def retargeted(self, query: Query) -> Query:
+        """A label that was taught on regions says by itself which set is meant."""
+        of_regions = self.snapshot.classes.taught.get(query.filter.label or "") == "regions"
+        if of_regions and query.target == "images" and not query.is_change and query.filter.applies_to("regions"):
+            return replace(query, target="regions")
+        return query
+
+    def labelled(self, hits: list[Hit], query: Query) -> list[Hit]:
+        """If the query names a taught class, each hit gets that label and its probability."""
+        if (name := query.filter.label or "") not in self.snapshot.taught:
+            return hits
+        probabilities = self.snapshot.members(self.catalog, name).probabilities(np.array([hit.id for hit in hits], int))
+        return [replace(hit, label=name, probability=p) for hit, p in zip(hits, probabilities.tolist(), strict=True)]
+
     def select(self, query: Query) -> Selection:
         return self.snapshot.select(self.catalog, query.target, query.filter)
 
@@ -52,15 +66,17 @@ class Reader:
         """The id, ascending, and the score of every item that passes the query's filter."""
         if query.is_change:
             raise QueryError("A change search scores only its hits.", "changed")
-        query, _ = query.with_typed_counts(self.snapshot.classes.names)
+        query, _ = self.retargeted(query).with_typed_counts(self.snapshot.classes.of_regions)
         vectors, selection = self.snapshot.sets[query.target], self.select(query)
         ids = vectors.ids(selection)
         if query.has_vector:
             return ids, vectors.scores(self.embedder(query.target, [query]).vector(query), selection)
+        if (name := query.filter.label or "") in self.snapshot.taught:
+            return ids, self.snapshot.members(self.catalog, name).probabilities(ids)
         if query.target == "regions":
             self.snapshot.model_for("regions")
             return ids, confidences(self.catalog, ids)
-        if counted := _counted_labels(selection):
+        if counted := _counted(selection):
             return ids, region_counts(self.catalog, ids, counted)
         return ids, np.ones(len(ids))
 
@@ -88,7 +104,9 @@ class Reader:
         if first.is_change:
             from retrieval.search.changes import ChangeSearch  # It needs scipy, which is slow to import.
 
-            yield from (ChangeSearch(self, query).answer(strict) for query in queries)
+            for query in queries:
+                answer = ChangeSearch(self, query).answer(strict)
+                yield replace(answer, hits=self.labelled(answer.hits, query))
             return
         embedder, selection = self.embedder(first.target, queries), self.select(first)
         faults = [embedder.fault(query) for query in queries]
@@ -105,7 +123,7 @@ class Reader:
             if fault:
                 yield Answer([], wording.unknown_words, [fault.summary])
             else:
-                hits = self._with_counts(page(self.catalog, next(rankings), query), selection)
+                hits = self.labelled(self._with_counts(page(self.catalog, next(rankings), query), selection), query)
                 notices = [*wording.notices, *selection.notices, *self._match_notices(query, wording, hits)]
                 yield Answer(hits, wording.unknown_words, notices)
 
@@ -121,7 +139,7 @@ class Reader:
         return notices
 
     def _with_counts(self, hits: list[Hit], selection: Selection) -> list[Hit]:
-        if not (counted := _counted_labels(selection)):
+        if not (counted := _counted(selection)):
             return hits
         counts = region_counts(self.catalog, np.array([hit.id for hit in hits]), counted)
         return [replace(hit, count=int(count)) for hit, count in zip(hits, counts, strict=True)]
@@ -138,5 +156,5 @@ class Reader:
         return zip(map(int, ids), map(float, scores), strict=True)
 
 
-def _counted_labels(selection: Selection) -> list[str]:
-    return sorted({label for one in selection.conditions if isinstance(one, Contains) for label in one.labels})
+def _counted(selection: Selection) -> list[Contains]:
+    return [one for one in selection.conditions if isinstance(one, Contains)]

@@ -1,14 +1,18 @@
-"""A collection as one commit left it."""
+"""A collection as one commit left it, with its taught classes."""
 
+import copy
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
 from retrieval.errors import CollectionError, QueryError
-from retrieval.filters import NO_REGIONS, Classes, Filter
+from retrieval.filters import NO_REGIONS, Classes, Condition, Contains, Filter, Member
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader
 from retrieval.imagery.video import frame_at
@@ -17,8 +21,11 @@ from retrieval.query import Hit
 from retrieval.search.engine import SegmentSearcher, Selection, VectorSet
 from retrieval.search.milvus import Milvus, MilvusSet
 from retrieval.store.catalog import Catalog
+from retrieval.store.judgements import StoredClass, TaughtClasses
 from retrieval.store.layout import DATA, TARGETS
 from retrieval.store.selection import count_lacking, select
+from retrieval.teaching.members import Members, members_of
+from retrieval.terminal import log
 
 CACHED_RESULTS = 32
 Result = TypeVar("Result")
@@ -30,7 +37,10 @@ class Snapshot:
     def __init__(
         self, catalog: Catalog, device: str, previous: "Snapshot | None", imagery: Path | None, milvus: Milvus | None
     ) -> None:
-        self.generation: str = catalog.meta("generation")
+        self.commit: str = catalog.meta("generation")
+        self.generation = self.commit
+        """Changes with each commit, and with each change to a taught class."""
+        self.stored, self.taught = TaughtClasses(), dict[str, StoredClass]()
         self.imagery = imagery or catalog.imagery()
         self.bands: list[int] | None = catalog.meta("options")["bands"]
         self.classes = Classes(list(catalog.meta("classes", {})), catalog.meta("parents") or {})
@@ -44,30 +54,63 @@ class Snapshot:
                 MilvusSet(segments, deleted, milvus, catalog, target) if milvus else VectorSet(segments, deleted)
             )
         self._cache: LRUCache[Hashable, Any] = LRUCache(CACHED_RESULTS)
+        self._commit_cache: LRUCache[Hashable, Any] = LRUCache(CACHED_RESULTS)
         self._lock = threading.Lock()
 
-    def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """Something that takes a scan of the collection, kept for later queries on this commit."""
+    def with_taught(self, stored: TaughtClasses) -> "Snapshot":
+        """The same commit with these classes."""
+        if stored.revision == self.stored.revision:
+            return self
+        other = copy.copy(self)
+        other.stored, other.taught, other._cache = stored, {}, LRUCache(CACHED_RESULTS)
+        other.generation = f"{self.commit}.{stored.revision}" if stored.revision else self.commit
+        for taught in stored.classes:
+            model = self.region_model if taught.target == "regions" else self.scene_model
+            if model and model.fingerprint == taught.model:
+                other.taught[taught.name] = taught
+            else:
+                log.warning("%r was taught with another model, and is left out. See `teach --from`.", taught.name)
+        other.classes = replace(self.classes, taught={name: one.target for name, one in other.taught.items()})
+        return other
+
+    def cached(self, key: Hashable, compute: Callable[[], Result], of_commit: bool = False) -> Result:
+        """Something that takes a scan of the collection, kept for later queries on this generation.
+
+        `of_commit` says that no taught class bears on it, so that it is kept through teaching too.
+        """
+        cache = self._commit_cache if of_commit else self._cache
         with self._lock:
-            if key in self._cache:
-                known: Result = self._cache[key]
+            if key in cache:
+                known: Result = cache[key]
                 return known
         result = compute()
         with self._lock:
-            self._cache[key] = result
+            cache[key] = result
         return result
+
+    def members(self, catalog: Catalog, name: str) -> Members:
+        return self.cached(("members", name), lambda: members_of(self, catalog, self.taught[name]))
 
     def select(self, catalog: Catalog, target: str, filter: Filter) -> Selection:
         def compute() -> Selection:
             if not (conditions := filter.conditions(target, self.classes)):
                 return self.sets[target].live
+            stored = [self._with_members(catalog, one) for one in conditions if not isinstance(one, Member)]
             notices = [
                 f"The filter left out {count:,} of the {target} for having no {field}."
-                for field, count in count_lacking(catalog, target, conditions).items()
+                for field, count in count_lacking(catalog, target, stored).items()
             ]
-            return Selection(self.sets[target].allow(select(catalog, target, conditions)).parts, conditions, notices)
+            passing = [self.members(catalog, one.name).member_ids for one in conditions if isinstance(one, Member)]
+            passing += [select(catalog, target, stored)] if stored else []
+            return Selection(self.sets[target].allow(reduce(np.intersect1d, passing)).parts, stored, notices)
 
         return self.cached(("selection", target, filter), compute) if filter else self.sets[target].live
+
+    def _with_members(self, catalog: Catalog, condition: Condition) -> Condition:
+        """The catalog does not know taught classes, so a count of one gets its members' ids."""
+        if isinstance(condition, Contains) and (name := condition.labels[0]) in self.taught:
+            return condition._replace(labels=(), regions=tuple(self.members(catalog, name).member_ids.tolist()))
+        return condition
 
     def model_for(self, target: str) -> ModelSource:
         if not (source := self.region_model if target == "regions" else self.scene_model):

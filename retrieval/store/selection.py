@@ -61,7 +61,7 @@ REGIONS_OF_IMAGE = """(
 )"""
 _OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_REGION_COUNT = f"(SELECT count(*) FROM {REGIONS_OF_IMAGE} AS region WHERE region.label {_AMONG})"
+_REGION_COUNT = f"(SELECT count(*) FROM {REGIONS_OF_IMAGE} AS region WHERE label {_AMONG} OR id {_AMONG})"
 
 
 def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> np.ndarray:
@@ -97,9 +97,10 @@ def confidences(catalog: Catalog, ids: np.ndarray) -> np.ndarray:
     return _numbers(catalog, ids, "coalesce(confidence, 1)")
 
 
-def region_counts(catalog: Catalog, ids: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    """For each image, how many of its regions have one of these labels."""
-    return _numbers(catalog, ids, _REGION_COUNT, json.dumps(labels))
+def region_counts(catalog: Catalog, ids: np.ndarray, counted: Sequence[Contains]) -> np.ndarray:
+    """For each image, how many of its regions any of these conditions counts."""
+    labels, regions = [label for one in counted for label in one.labels], [id for one in counted for id in one.regions]
+    return _numbers(catalog, ids, _REGION_COUNT, json.dumps(labels), json.dumps(regions))
 
 
 def read_fields(catalog: Catalog, target: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
@@ -117,8 +118,8 @@ def _numbers(catalog: Catalog, ids: np.ndarray, sql: str, *values: object) -> np
 
 def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
     match condition:
-        case Contains(labels, fewest, most):
-            return f"{_REGION_COUNT} BETWEEN ? AND ?", [json.dumps(labels), fewest, most]
+        case Contains(labels, fewest, most, regions):
+            return f"{_REGION_COUNT} BETWEEN ? AND ?", [json.dumps(labels), json.dumps(regions), fewest, most]
         case Touches(area):
             # Only the area's bounds are tested here. An item across the antimeridian also lies a turn to the west.
             west, south, east, north = area.bounds

@@ -183,8 +183,9 @@ def test_a_map_tile_shows_the_imagery_in_its_place(folder, sky):
 
 
 @pytest.fixture(scope="module")
-def api(regions_sky):
-    with Collection.open(regions_sky) as opened:
+def api(regions_sky, tmp_path_factory):
+    copy = shutil.copytree(regions_sky, tmp_path_factory.mktemp("api") / "a.sky")  # Some requests teach a class.
+    with Collection.open(copy) as opened:
         yield schemathesis.openapi.from_wsgi("/api/openapi.json", create_app(opened))
 
 

@@ -23,7 +23,7 @@ def overview() -> dict[str, Any]:
     """What the collection holds, with example queries"""
     with reading() as reader:
         facts = overview_of(reader)
-    served = {"name": service().collection.path.name, "basemap": service().basemap}
+    served = {"name": service().collection.path.name, "basemap": service().basemap, "read_only": service().read_only}
     return vars(facts) | served | {"examples": [hit.as_json() for hit in facts.examples]}
 
 

@@ -70,7 +70,7 @@ def imagery_tile(path: TilePath, query: Layer) -> Response:
     tile = _tile_of(path)
     with reading() as reader:
         try:
-            return cached_response((reader.snapshot.generation, tile, query.day), render, query)
+            return cached_response((reader.snapshot.commit, tile, query.day), render, query)
         except _Unfinished as unfinished:
             return unfinished.response
 
@@ -89,7 +89,7 @@ def match_tile(path: TilePath, query: MatchLayer) -> Response:
 def outlines() -> dict[str, Any]:
     """Where the files lie"""
     with reading() as reader:
-        return {"files": reader.snapshot.cached("outlines", _placed(reader).outlines)}
+        return {"files": reader.snapshot.cached("outlines", _placed(reader).outlines, of_commit=True)}
 
 
 @routes.get("/map/world", responses={200: {"content": {"application/geo+json": {}}}})
@@ -109,7 +109,7 @@ def _countries() -> str:
 
 
 def _placed(reader: Reader) -> PlacedFiles:
-    return reader.snapshot.cached("placed files", lambda: PlacedFiles(placed_files(reader.catalog)))
+    return reader.snapshot.cached("placed files", lambda: PlacedFiles(placed_files(reader.catalog)), of_commit=True)
 
 
 def _tile_of(path: TilePath) -> Tile:

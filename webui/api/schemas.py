@@ -186,6 +186,7 @@ ServedOverview = create_model(
     "Overview",
     name=(str, ...),
     basemap=(str | None, ...),
+    read_only=(bool, ...),
     **{one.name: (one.type, ...) for one in fields(Overview)},  # type: ignore[call-overload]
 )
 
