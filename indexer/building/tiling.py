@@ -53,6 +53,8 @@ def tile_sides(
     is_photo = metres is None and (longest <= MAX_WHOLE_PHOTO or is_camera_frame)
     if is_photo or is_video(path) or captioned:  # A caption describes a whole image.
         return [WHOLE]
+    if list(sizes) == [AUTO] and longest <= DEFAULT_SIDE:  # Someone has cut this chip already.
+        return [WHOLE]
     sides = (_in_pixels(size, metres) for size in sizes)
     return sorted({side if longest > 2 * side else WHOLE for side in sides})
 

@@ -21,7 +21,7 @@ from indexer.datasets.splits import SplitFolders, Splits
 from indexer.datasets.text import Fault, report_faults
 from indexer.datasets.walk import Listing, walk
 from retrieval.errors import DatasetError
-from retrieval.imagery.video import is_video
+from retrieval.imagery.formats import is_video
 from retrieval.location import locate
 
 T = TypeVar("T")

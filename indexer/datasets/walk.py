@@ -8,7 +8,7 @@ from typing import Any
 
 from retrieval.errors import DatasetError
 from retrieval.imagery.files import group_files, is_imagery_file
-from retrieval.location import as_os_errors, is_remote, reason_of
+from retrieval.location import AssetRoot, as_os_errors, is_remote, reason_of
 from retrieval.store.layout import CATALOG
 
 ANNOTATION_SUFFIXES = frozenset(
@@ -43,6 +43,8 @@ class Listing:
 
 def walk(source: Path) -> Listing:
     """List a folder, or one file. The root of a file's listing is the folder that it is in."""
+    if isinstance(source, AssetRoot):
+        raise DatasetError(f"{source}: only `index` takes a URL. Download the dataset, and give its folder.")
     if is_remote(source):
         listing = _list_bucket(source)
     else:

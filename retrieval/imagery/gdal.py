@@ -99,7 +99,7 @@ class GdalFile:
             endings = (ending for world in world_suffixes(self._suffix) for ending in (world.lower(), world.upper()))
             with suppress(ValueError):
                 return loadsw(self._sidecar_text(endings))
-        return self.dataset.transform
+        return Affine(*self.dataset.transform[:6])
 
     def projection_file(self) -> CRS | None:
         """The coordinate system in a .prj file beside this one. GDAL reads a world file, but not this."""

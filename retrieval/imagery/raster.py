@@ -143,8 +143,8 @@ class Raster(ImageReader):
         self.position = None if stored else _gps_position(tags)
 
     def _stored_box(self, box: PixelBox | None) -> PixelBox:
-        x0, y0, x1, y1 = box or self.box
-        (x0, y0), (x1, y1) = self._to_stored * (x0, y0), self._to_stored * (x1, y1)
+        left, top, right, bottom = box or self.box
+        (x0, y0), (x1, y1) = self._to_stored * (left, top), self._to_stored * (right, bottom)
         return int(min(x0, x1)), int(min(y0, y1)), int(max(x0, x1)), int(max(y0, y1))
 
     def _touches_area(self, box: PixelBox) -> bool:
@@ -179,7 +179,9 @@ class Raster(ImageReader):
             values = np.log(np.abs(values).clip(1e-12))
         if fill_values:
             valid &= ~np.isin(values, fill_values).all(0)
-        return values, valid & (np.abs(values) < HUGE).all(0) if values.dtype.kind == "f" else valid
+        if values.dtype.kind == "f":
+            valid &= (np.abs(values) < HUGE).all(0)
+        return values, np.asarray(valid)
 
     def _colours(self, values: np.ndarray) -> np.ndarray:
         """[h, w, 3] bytes."""

@@ -15,7 +15,6 @@ from PIL import Image
 from retrieval import limits
 from retrieval.errors import ImageError, UnavailableError
 from retrieval.imagery.dates import time_in_name
-from retrieval.imagery.formats import is_video as is_video
 from retrieval.imagery.georeference import Position
 from retrieval.imagery.reader import ImageReader, PixelBox, Size, check_pixel_count
 from retrieval.location import Asset, as_os_errors, reason_of
@@ -28,8 +27,9 @@ _SEEKABLE = ("mov", "matroska", "avi", "asf", "mxf", "flv")
 """The others have no index, and their clocks may restart, so they are scanned from the start without decoding."""
 _EXACT_TIMES = ("mov", "matroska", "mpegts", "flv")
 """These store each packet's display time. For the others FFmpeg guesses it."""
-MAX_CLOCK_STEP_BACK, MAX_CLOCK_STEP_FORWARD = 2, 3600
-MAX_BACKLOG_BYTES = 64 * 2**20
+MAX_CLOCK_STEP_BACK, MAX_CLOCK_STEP_FORWARD = 0.5, 3600
+"""In seconds. A larger step between two packets means that the clock was set anew."""
+MAX_HELD_BYTES = 64 * 2**20
 MAX_ERRORS_IN_A_ROW = 100
 
 
@@ -95,10 +95,6 @@ def frame_at(path: Path, time: float) -> Frame:
     raise ImageError(path, f"it has no frame at {time:g} seconds")
 
 
-def duration(path: Path) -> float:
-    return probe(path).duration
-
-
 class _Video:
     def __init__(self, container: Any, stream: Any) -> None:
         self.container, self.stream = container, stream
@@ -126,69 +122,68 @@ class _Video:
     ) -> Iterator[tuple[float, Frame]]:
         """The first frame at or after `due`, then the first at or after `next_due` of its time, and so on.
 
-        Packets wait in a backlog until one is due. A keyframe makes those before it unnecessary, unless it turns out
-        to be damaged: then the decoder needs them, to fill in for it.
+        Packets wait until one of them is due. A keyframe before then makes those that wait unnecessary.
         """
-        backlog: list[Any] = []
-        skipped: list[Any] = []
-        backlog_bytes, latest = 0, -math.inf
-        for packet in self._packets():
-            time = self._seconds(packet.pts) if packet is not None else math.inf
-            if not is_at_start and latest == -math.inf and time > due - self._margin:
-                return  # The seek went too far.
-            if packet is not None and packet.is_keyframe and backlog and max(time, latest + 1e-3) <= due - self._margin:
-                skipped, backlog, backlog_bytes = self._from_last_keyframe(skipped + backlog), [], 0
-            backlog.append(packet)
-            backlog_bytes += packet.size if packet is not None else 0
-            if packet is None and latest < due:
-                return
-            latest = max(latest, time)
-            if latest < due and backlog_bytes < MAX_BACKLOG_BYTES:
-                continue
-            for frame in self._decode(backlog, skipped, due):
-                if frame.pts is not None and (time := self._seconds(frame.pts)) >= due:
+
+        def those_due(decoded: Iterable[Any]) -> Iterator[tuple[float, Frame]]:
+            nonlocal due
+            for frame in decoded:
+                if (time := self._seconds(frame.pts)) >= due:
                     yield time, Frame(frame)
                     due = next_due(time)
-            backlog, skipped, backlog_bytes = [], [], 0
 
-    def _decode(self, packets: list[Any], skipped: list[Any], due: float) -> Iterator[Any]:
+        waiting: list[Any] = []
+        group: list[Any] = []  # The packets since the last keyframe.
+        passed_over: list[Any] = []  # The group before the waiting packets, if it was not decoded to its end.
+        held_bytes, latest = 0, -math.inf
+        for packet in self._packets():
+            time = self._seconds(packet.pts)
+            if not is_at_start and latest == -math.inf and time > due - self._margin:
+                return  # The seek went too far.
+            if packet.is_keyframe:
+                if waiting and max(time, latest + 1e-3) <= due - self._margin:
+                    passed_over, waiting = group, []
+                group, held_bytes = [], 0
+            waiting.append(packet)
+            group.append(packet)
+            held_bytes, latest = held_bytes + packet.size, max(latest, time)
+            if latest >= due or held_bytes > MAX_HELD_BYTES:
+                yield from those_due(self._decode(waiting, passed_over, due))
+                waiting, passed_over = [], []
+            if held_bytes > MAX_HELD_BYTES:  # Some streams have hardly any keyframes.
+                group, held_bytes = [], 0
+        if latest >= due:
+            yield from those_due(self._decode([None], [], due))  # The decoder holds a few frames back.
+
+    def _decode(self, packets: list[Any], passed_over: list[Any], due: float) -> Iterator[Any]:
         import av
 
         decoder = self.stream.codec_context
-        if skipped:
+        if passed_over:
             decoder.flush_buffers()
         for packet in packets:
             if decoder.name == "h264" and not self._margin:  # No other frame is predicted from these.
                 decoder.skip_frame = "NONREF" if packet is not None and self._seconds(packet.pts) < due else "DEFAULT"
             try:
-                yield from decoder.decode(packet)
+                yield from (frame for frame in decoder.decode(packet) if frame.pts is not None)
             except av.FFmpegError:
                 self.has_lost_frames = True
-                if skipped and packet is packets[0]:
-                    yield from self._decode(skipped, [], due)
-
-    @staticmethod
-    def _from_last_keyframe(packets: list[Any]) -> list[Any]:
-        return packets[max((n for n, packet in enumerate(packets) if packet.is_keyframe), default=0) :]
+                if packet is packets[0]:  # The decoder fills in for a lost keyframe from the frames before it.
+                    yield from self._decode(passed_over, [], due)
 
     def _packets(self) -> Iterator[Any]:
-        """Each packet, with a time on one continuous clock, and then None, which drains the decoder."""
-        shift, previous = 0, None
+        """Each packet, with a display time on one continuous clock."""
+        shift, expected, last_dts = 0, self._origin, None
         for packet in self._demux():
             stored = packet.pts if packet.pts is not None else packet.dts
-            expected = self._origin if previous is None else previous + self._step
-            if stored is not None and previous is not None and self._format not in _SEEKABLE:
-                jump = float((stored + shift - expected) * self.stream.time_base)
-                if (
-                    not -max(MAX_CLOCK_STEP_BACK, 8 * self._step * self.stream.time_base)
-                    < jump
-                    < MAX_CLOCK_STEP_FORWARD
-                ):
+            if self._format not in _SEEKABLE and packet.dts is not None:
+                step = 0 if last_dts is None else (packet.dts - last_dts) * self.stream.time_base
+                if not -MAX_CLOCK_STEP_BACK < step < MAX_CLOCK_STEP_FORWARD:
                     shift = expected - stored  # Clips were joined, or the camera restarted.
+                last_dts = packet.dts
             packet.pts = expected if stored is None else stored + shift
-            previous = packet.pts if previous is None else max(previous, packet.pts)
+            expected = max(expected, packet.pts + self._step)
             yield packet
-        yield None
 
     def _demux(self) -> Iterable[Any]:
         import av

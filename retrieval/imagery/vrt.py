@@ -115,4 +115,4 @@ def _tag(element: ElementTree.Element) -> str:
 
 def _attributes(element: ElementTree.Element) -> dict[str, str]:
     """GDAL ignores the case of a name, and uses the first of two that differ only by it."""
-    return {name.lower(): value for name, value in reversed(element.items())}
+    return {name.lower(): value for name, value in reversed(element.attrib.items())}

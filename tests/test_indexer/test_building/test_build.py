@@ -69,7 +69,8 @@ def test_each_distinct_caption_is_encoded_once(folder, sky, monkeypatch):
         ("auto", 9000, 9000, 0.6, [256]),
         ("auto", 9000, 9000, 0.05, [1024]),
         ("auto", 9000, 9000, None, [256]),
-        ("auto", 120, 120, 10.0, [0]),
+        ("auto", 256, 256, 10.0, [0]),
+        ("auto", 300, 300, 10.0, [64]),
         (0, 9000, 9000, 0.5, [0]),
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from indexer import build
+from indexer.datasets.dataset import Dataset
 from retrieval import Collection, SkyseekError
 from retrieval.remote import http
 from tests.generated_data import bands_of, contents, difference, ids_by_path, save, scene, stored, write_raster
@@ -118,3 +119,8 @@ def test_a_source_that_cannot_be_indexed_is_refused_with_the_reason(server, fold
     (folder / "other.json").write_text('{"a": 1}')
     with pytest.raises(SkyseekError, match=message):
         build(source.format(url=server.url, folder=folder), sky, **options)
+
+
+def test_a_url_is_no_dataset_to_train_on(server):
+    with pytest.raises(SkyseekError, match="only `index` takes a URL"):
+        Dataset.read(server.image)

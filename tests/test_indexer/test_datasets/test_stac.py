@@ -1,8 +1,13 @@
 import json
+import re
+import shlex
+from pathlib import Path
 
 import numpy as np
+import pyogrio.raw
 import pytest
 import shapely
+from rasterio.transform import from_origin
 
 from indexer import build
 from indexer.datasets.sources import list_source
@@ -253,3 +258,22 @@ def test_endless_or_empty_answers_are_refused(server, items, monkeypatch):
     server.routes["/search"] = lambda _: {"features": items[:1], "links": [{"rel": "next", "href": "search?page=2"}]}
     with pytest.raises(SkyseekError, match="loop"):
         listed(server.url)
+
+
+def test_the_docs_steps_lead_from_a_search_to_a_layer(server, items, folder, tmp_path, monkeypatch, skyseek):
+    """The item is laid out as a Sentinel-2 one is, and the public address in the docs is replaced by the stand-in's."""
+    place = {"crs": "EPSG:32633", "transform": from_origin(290_000, 5_035_000, 10, 10), "driver": "COG"}
+    path = write_raster(folder / "9/TCI.tif", np.tile(bands_of(scene(kind="harbor")), (1, 3, 3)), **place)
+    assets = {key: {"href": f"{server.url}/9/{key}.tif", "type": COG} for key in ("red", "green", "blue", "scl")}
+    assets["visual"] = {"href": f"{server.url}/9/TCI.tif", "type": COG, "roles": ["visual"]}
+    items.append(describe(path, 9, assets=assets, properties={"datetime": "2024-06-15T10:18:07Z", "eo:cloud_cover": 3}))
+    docs = (Path(__file__).parents[3] / "docs/sources.md").read_text().replace("\\\n", " ")
+    docs = re.sub(r"https://\S+", f"{server.url}/collections/scenes", docs)
+    monkeypatch.chdir(tmp_path)
+    for command in re.findall(r"^skyseek ([^>\n]*)", docs, re.M):
+        printed = skyseek(*shlex.split(command)).stdout
+    Path("layer.geojson").write_text(printed)
+    about, _, shapes, fields = pyogrio.raw.read("layer.geojson")
+    assert len(shapes) > 10
+    assert shapely.box(12.2, 45.3, 12.5, 45.5).covers(shapely.from_wkb(shapes)).all()
+    assert {str(day) for day in fields[list(about["fields"]).index("date")]} == {"2024-06-15"}

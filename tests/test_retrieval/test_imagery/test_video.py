@@ -68,6 +68,7 @@ def test_a_lost_packet_costs_no_interval(tmp_path, name, codec, lost):
     path.write_bytes(data[:start] + bytes(size) + data[start + size :])
     indexed = list(frames(path, 1))
     assert [int(time) for time, _ in indexed] == list(range(10))
+    assert [number_of(frame) for _, frame in indexed] == pytest.approx(range(0, 50, 5), abs=4)
     assert_found_again(path, indexed)
 
 
