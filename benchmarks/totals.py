@@ -12,17 +12,24 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.measure import row
-from benchmarks.teaching import arguments, judge, trials
+from benchmarks.teaching import PER_ROUND, arguments, judge, trials
 from retrieval.teaching.estimate import Sample
 
 SIZES = (20, 50, 100)
 
 
-def simulate(members, truth, size, seed):
+def simulate(members, truth, seed):
+    """Judge a sample ten items at a time, and check the estimate at each of the sizes."""
+    for size in range(0, max(SIZES) + 1, PER_ROUND):
+        sample = Sample(members, seed, PER_ROUND)
+        if size in SIZES:
+            yield size, checked(sample.estimate(), members, truth)
+        members = replace(members, verdicts=members.verdicts | {id: id in truth for id in sample.next_ids()})
+
+
+def checked(estimate, members, truth):
     """Whether each interval holds its true value, and the total's width and error as shares of the true total."""
-    asked = Sample(members, seed, size).next_ids(size)
-    members = replace(members, verdicts=members.verdicts | {id: id in truth for id in asked})
-    estimate, found = Sample(members, seed).estimate(), len(truth.intersection(members.member_ids.tolist()))
+    found = len(truth.intersection(members.member_ids.tolist()))
     true_values = len(truth), found / max(1, len(members.member_ids)), found / len(truth)
     pairs = zip((estimate.total, estimate.precision, estimate.recall), true_values, strict=True)
     held = [interval.low <= value <= interval.high if interval else np.nan for interval, value in pairs]
@@ -41,10 +48,9 @@ if __name__ == "__main__":
             hits = judge(collection, "taught", hits, truth, rounds).hits
             with collection.reading() as reader:
                 members = reader.snapshot.members(reader.catalog, "taught")
-            for size in SIZES:
-                results[judgements, size][name] += [
-                    simulate(members, truth, size, next(seeds)) for _ in range(given.samples)
-                ]
+            for _ in range(given.samples):
+                for size, result in simulate(members, truth, next(seeds)):
+                    results[judgements, size][name].append(result)
     row(
         *("judgements", "sample", "total held", "precision held", "recall held", "total held, worst class"),
         *("median width", "mean error", "mean error of the members' count"),

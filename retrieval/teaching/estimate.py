@@ -3,29 +3,41 @@
 The items that the classifier has not learnt from are ranked by it and cut into strata, narrow near the class's
 boundary and wide far from it. Each item has a fixed random key, and a stratum's sample is its items in order of key,
 as far as the first that is not judged. So the user cannot choose what is in the sample, and when files are added the
-earlier judgements count again as soon as the new items among them are judged.
+earlier verdicts count again as soon as the new items among them are judged.
+
+The one assumption is that the share of true members tends to fall from each stratum to the next, by an unknown amount.
+Its log-odds are a random walk on a grid, whose posterior is drawn from exactly, by forward filtering and backward
+sampling. This is what lets a small sample say anything about the large strata in which it finds nothing.
 """
 
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.teaching.members import Members
+from retrieval.teaching.members import Members, sigmoid
 
 CONFIDENCE = 0.95
 MIN_SAMPLE = 20
-DRAWS = 4000
+DRAWS = 2000
+
+INSIDE = (0.5, 0.8, 1)
+"""Where each stratum of members ends, as a share of them."""
+OUTSIDE = (0.3, 0.8, *(3 * 2**doubling - 1 for doubling in range(32)))
+"""Where each stratum of the rest ends, in multiples of the number of members."""
 MIN_SCALE = 10
-"""Strata are sized by the number of members, or by this if there are fewer."""
-# The strata below the boundary: where each ends, in multiples of the number of members, and its share of the sample.
-OUTSIDE = ((0.5, 0.24), (2, 0.2), (8, 0.14), (32, 0.06), (np.inf, 0.04))
-INSIDE = ((0.6, 0.14), (1, 0.24))
-PRIOR_ERRORS = 0.4
-"""Each stratum starts with this fraction of an error, so that a sample with none does not claim certainty."""
-PRIOR_REACH = 0.5
-"""A stratum larger than this many times the members starts with proportionally less."""
+"""Stands in for that number if there are fewer members."""
+
+GRID_STEP = 0.25
+LOG_ODDS = np.arange(-20, 7, GRID_STEP)
+FIRST_STRATUM = (2.0, 3.0)
+"""The prior mean and standard deviation of its log-odds."""
+FALLS = (1.0, 6.0)
+"""As the rank doubles, the log-odds fall by an exponential amount. Its mean is one of these, each equally likely."""
+RISE = 0.25
+"""They may also rise, by about this much."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +51,6 @@ class Interval:
 class Estimate:
     """Each interval holds the true value with probability `confidence`."""
 
-    sample: int
-    """How many randomly chosen items it rests on."""
     total: Interval
     """How many items truly belong to the class, found or not."""
     precision: Interval | None
@@ -50,74 +60,109 @@ class Estimate:
 
 
 class _Stratum(NamedTuple):
-    ids: np.ndarray
-    first: list[int]
-    """Its first items in order of key."""
-    sampled: list[bool]
-    """The verdicts on those of `first` that come before any that is not judged."""
     is_inside: bool
-    share: float
+    middle_rank: float
+    unjudged: int
+    sampled: list[bool]
+    """The verdicts on its first items in order of key."""
+    waiting: list[int]
+    """The ids to judge next, in order of key."""
 
 
 class Sample:
-    def __init__(self, members: Members, seed: int, ahead: int = 0) -> None:
-        """`ahead` is the most items that `next_ids` will be asked for."""
-        self._members, self._seed, self._strata = members, seed, []
-        unseen = np.ones(len(members.ids), bool)
-        unseen[members.rows_of(list(members.trained))] = False
-        ids, logits = members.ids[unseen], members.logits[unseen]
-        inside = int((logits >= 0).sum())
-        self._scale = max(inside, MIN_SCALE)
-        ends = [round(end * inside) for end, _ in INSIDE]
-        ends += [round(min(len(ids), inside + end * self._scale)) for end, _ in OUTSIDE]
-        # Tied items always share a stratum, so that the strata do not depend on how a sort breaks ties.
-        descending = np.sort(logits)[::-1]
-        limits = [np.inf, *(descending[end - 1] if end else np.inf for end in ends)]
-        depth = ahead + len(members.verdicts) - len(members.trained) + 1
-        for number, ((upper, lower), (_, share)) in enumerate(zip(pairwise(limits), INSIDE + OUTSIDE, strict=True)):
-            if len(own := ids[(logits < upper) & (logits >= lower)]):
-                keys = _random_keys(own, seed)
-                lowest = np.argpartition(keys, min(depth, len(own) - 1))[:depth]
-                first = own[lowest[np.argsort(keys[lowest])]].tolist()
-                sampled = [members.verdicts[id] for id in takewhile(members.verdicts.__contains__, first)]
-                self._strata.append(_Stratum(own, first, sampled, number < len(INSIDE), share))
+    def __init__(self, members: Members, seed: int, count: int = 0) -> None:
+        """`count` is the number of items that `next_ids` gives."""
+        self._members, self._seed, self._count = members, seed, count
+        self._strata = _stratify(members, seed, count)
+        self.size = sum(len(stratum.sampled) for stratum in self._strata)
 
-    @property
-    def size(self) -> int:
-        return sum(len(stratum.sampled) for stratum in self._strata)
-
-    def next_ids(self, count: int) -> list[int]:
-        """Shuffled, so that their order does not hint at the classifier's opinion."""
+    def next_ids(self) -> list[int]:
+        """Most come from the strata where a verdict says most about the total. Their order says nothing."""
+        rates = self._rates
+        log_totals = np.log1p(
+            rates @ [stratum.unjudged for stratum in self._strata] + sum(self._members.verdicts.values())
+        )
+        means = rates.mean(0)
+        shares = np.abs((log_totals - log_totals.mean()) @ rates) / np.sqrt(means * (1 - means)) + 1e-9
         turns = [
-            ((place + 0.5) / stratum.share, id)
-            for stratum in self._strata
-            for place, id in enumerate(stratum.first)
-            if id not in self._members.verdicts
+            ((place + 0.5) / share, id)
+            for stratum, share in zip(self._strata, shares, strict=True)
+            for place, id in enumerate(stratum.waiting)
         ]
-        ids = np.array([id for _, id in sorted(turns)[:count]], np.int64)
+        ids = np.array([id for _, id in sorted(turns)[: self._count]], np.int64)
         return list(map(int, ids[np.argsort(_random_keys(ids, self._seed + 1))]))
 
     def estimate(self) -> Estimate | None:
-        """By drawing the errors among each stratum's unjudged items from their beta-binomial posterior."""
-        verdicts, members = self._members.verdicts, len(self._members.member_ids)
-        if self.size < min(MIN_SAMPLE, sum(len(stratum.ids) for stratum in self._strata)):
+        unjudged = np.array([stratum.unjudged for stratum in self._strata], np.int64)
+        if self.size < MIN_SAMPLE and unjudged.any():
             return None
-        generator, judged = np.random.default_rng(self._seed), np.fromiter(verdicts, np.int64)
-        false_members, missed = np.zeros(DRAWS), np.zeros(DRAWS)
-        for stratum in self._strata:
-            errors = sum(verdict != stratum.is_inside for verdict in stratum.sampled)
-            prior = PRIOR_ERRORS * min(1, PRIOR_REACH * self._scale / len(stratum.ids))
-            rates = generator.beta(prior + errors, 1 - prior + len(stratum.sampled) - errors, DRAWS)
-            unjudged = len(stratum.ids) - int(np.isin(stratum.ids, judged).sum())
-            (false_members if stratum.is_inside else missed)[:] += generator.binomial(unjudged, rates)
-        found = members - false_members
-        total = found + missed
+        true = np.random.default_rng(self._seed + 1).binomial(unjudged, self._rates)
+        known, members = sum(self._members.verdicts.values()), len(self._members.member_ids)
+        found = known + true @ np.array([stratum.is_inside for stratum in self._strata], int)
+        total = known + true.sum(1)
         return Estimate(
-            self.size,
             total=Interval(*map(int, astuple(_interval(total)))),
             precision=_interval(found / members) if members else None,
             recall=_interval(np.divide(found, total, out=np.ones(DRAWS), where=total > 0)),
         )
+
+    @cached_property
+    def _rates(self) -> np.ndarray:
+        """[draws, strata]: the share of true members in each stratum, drawn from the posterior."""
+        generator, chances = np.random.default_rng(self._seed), sigmoid(LOG_ODDS)
+        joint = np.exp(-(((LOG_ODDS - FIRST_STRATUM[0]) / FIRST_STRATUM[1]) ** 2) / 2)[None]
+        joints = []  # For each stratum, [log-odds of the one before, its own].
+        for number, stratum in enumerate(self._strata):
+            if number:
+                doublings = np.log2(stratum.middle_rank / self._strata[number - 1].middle_rank)
+                joint = joint.sum(0)[:, None] * _transitions(doublings)
+            yes, no = sum(stratum.sampled), stratum.sampled.count(False)
+            evidence = yes * np.log(chances) + no * np.log1p(-chances)
+            joint = joint * np.exp(evidence - evidence.max()) + 1e-300
+            joints.append(joint := joint / joint.sum())
+        if not joints:
+            return np.empty((DRAWS, 0))
+        cells = [_draw(joints[-1].sum(0)[None], np.zeros(DRAWS, int), generator)]
+        for joint in joints[:0:-1]:
+            cells.append(_draw(joint.T, cells[-1], generator))
+        log_odds = LOG_ODDS[np.column_stack(cells[::-1])]
+        return sigmoid(log_odds + GRID_STEP * generator.uniform(-0.5, 0.5, log_odds.shape))
+
+
+def _stratify(members: Members, seed: int, count: int) -> list[_Stratum]:
+    verdicts, unseen = members.verdicts, np.ones(len(members.ids), bool)
+    unseen[members.rows_of(list(members.trained))] = False
+    ids, logits = members.ids[unseen], members.logits[unseen]
+    judged = np.isin(ids, list(verdicts.keys() - members.trained))
+    inside, descending = int((logits >= 0).sum()), np.r_[np.inf, np.sort(logits)[::-1]]
+    ends = [end * inside for end in INSIDE] + [inside + end * max(inside, MIN_SCALE) for end in OUTSIDE]
+    # Strata are cut at logits and not at ranks, so that tied items share one.
+    limits = np.unique(descending[np.round([0, *ends]).clip(max=len(ids)).astype(int)])[::-1]
+    strata, rank, depth = [], MIN_SCALE / 2, count + judged.sum() + 1
+    for upper, lower in pairwise(limits.astype(logits.dtype)):
+        rows = np.flatnonzero((logits < upper) & (logits >= lower))
+        keys = _random_keys(ids[rows], seed)
+        lowest = np.argpartition(keys, min(depth, len(rows) - 1))[:depth]
+        first = ids[rows[lowest[np.argsort(keys[lowest])]]].tolist()
+        sampled = [verdicts[id] for id in takewhile(verdicts.__contains__, first)]
+        waiting = [id for id in first if id not in verdicts]
+        strata.append(_Stratum(lower >= 0, rank + len(rows) / 2, int((~judged[rows]).sum()), sampled, waiting))
+        rank += len(rows)
+    return strata
+
+
+def _transitions(doublings: float) -> np.ndarray:
+    """[from, to]: the prior of a stratum's log-odds, given those of the one before."""
+    falls = LOG_ODDS[:, None] - LOG_ODDS
+    kernels = [np.exp(np.minimum(-falls / (mean * doublings), falls / RISE)) for mean in FALLS]
+    return np.asarray(np.mean([kernel / kernel.sum(1, keepdims=True) for kernel in kernels], 0))
+
+
+def _draw(weights: np.ndarray, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """For each of `rows`, a column chosen in proportion to that row's weights."""
+    count, width = weights.shape
+    running = (weights / weights.sum(1, keepdims=True)).cumsum(1) + np.arange(count)[:, None]
+    return (np.searchsorted(running.ravel(), rows + generator.random(len(rows))) - width * rows).clip(0, width - 1)
 
 
 def _interval(draws: np.ndarray) -> Interval:

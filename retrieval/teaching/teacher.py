@@ -89,9 +89,7 @@ def progress(reader: Reader, lesson: Lesson, notices: list[str]) -> Progress:
     members = reader.snapshot.members(reader.catalog, taught.name)
     if lesson.sample:
         sample = _sample(members, taught, lesson.k)
-        hits = read_hits(
-            reader.catalog, [(id, 0.0) for id in sample.next_ids(lesson.k)]
-        )  # A score would sway the user.
+        hits = read_hits(reader.catalog, [(id, 0.0) for id in sample.next_ids()])  # A score would sway the user.
         if hits and sample.size < MIN_SAMPLE:
             notices = [*notices, f"Judge {MIN_SAMPLE - sample.size} more of the sample for a first estimate."]
         return Progress(_describe(reader, taught, sample), hits, notices)
@@ -122,9 +120,9 @@ def _describe(reader: Reader, taught: StoredClass, sample: Sample | None = None)
     )
 
 
-def _sample(members: Members, taught: StoredClass, ahead: int = 0) -> Sample:
+def _sample(members: Members, taught: StoredClass, count: int = 0) -> Sample:
     """Each new classifier gets a new sample, and an undo brings the earlier one back."""
-    return Sample(members, zlib.crc32(taught.weights.tobytes()), ahead)
+    return Sample(members, zlib.crc32(taught.weights.tobytes()), count)
 
 
 def _manage(reader: Reader, store: Judgements, lesson: Lesson) -> list[str]:

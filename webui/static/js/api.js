@@ -49,9 +49,12 @@ export async function search(parameters, page, signal) {
   return { ...(await response.json()), generation: generationOf(response) };
 }
 
-/** With the generation in its address, the browser may keep an image for good. */
+/** The part of a generation that teaching leaves alone. */
+export const commitOf = (collection) => collection.generation.split(".")[0];
+
+/** With the commit in its address, the browser may keep an image for good. */
 export const imageUrl = (id, kind = "thumbnail", more = {}) =>
-  `api/items/${encodeURIComponent(id)}/${kind}?${format({ ...more, v: state.collection.generation })}`;
+  `api/items/${encodeURIComponent(id)}/${kind}?${format({ ...more, v: commitOf(state.collection) })}`;
 
 /** The ground of a change's thumbnail on its earlier date. */
 export const earlierUrl = (hit) => imageUrl(hit.id, "earlier", { earlier_id: hit.earlier_id });

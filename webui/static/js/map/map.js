@@ -1,7 +1,7 @@
 // The map: the collection's own imagery, with the outlines of its files and the hits.
 
 import { format, tabOf } from "../address.js";
-import { json, search } from "../api.js";
+import { commitOf, json, search } from "../api.js";
 import { byId, fill } from "../dom.js";
 import { isLoading } from "../search.js";
 import { navigate, searchAfresh, showToast, state, watch } from "../state.js";
@@ -28,8 +28,8 @@ export async function setUpMap() {
   await loadFiles();
   if (files.length) goTo(map, around(files));
 
-  const { generation } = state.collection;
-  watch(({ collection }) => [collection.generation], (latest) => latest === generation || loadFiles().then(draw));
+  const commit = commitOf(state.collection);
+  watch(({ collection }) => [commitOf(collection)], (latest) => latest === commit || loadFiles().then(draw));
   setUpArea(map);
   followHits();
   watch(({ results, query }) => [results.key, results.hits, query.match], draw);
@@ -91,7 +91,7 @@ function drawLayers(dates) {
   const { collection, parameters, query } = state;
   fill(byId("map-date"), dates.map((day) => new Option(day)));
   Object.assign(byId("map-date"), { value: dates.includes(date) ? date : dates.at(-1), hidden: dates.length < 2 });
-  const layer = format({ date: dates.length > 1 ? date : null, v: collection.generation });
+  const layer = format({ date: dates.length > 1 ? date : null, v: commitOf(collection) });
   const canMatch = Boolean(parameters) && tabOf(query) !== "changes";
   const matching = canMatch && Boolean(query.match);
   showImagery(`map/{z}/{x}/{y}?${layer}`);
