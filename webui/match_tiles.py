@@ -17,7 +17,7 @@ MATCH_COLOURS = np.array([(20, 0, 70, 150), (130, 20, 200, 130), (255, 50, 90, 1
 def draw_matches(reader: Reader, query: Query, tile: Tile, day: str | None) -> Image.Image:
     """A pixel shows the mean of the items that cover it: those of `day`, where there are any."""
     cached = reader.snapshot.cached
-    ids, boxes = cached(("map boxes", query.target), lambda: _placed(reader, query.target))
+    ids, boxes = cached(("map boxes", query.target), lambda: _placed(reader, query.target), of_commit=True)
     shares, lifted = cached(
         ("matches", query, day), lambda: (_shares(reader, query, ids), _is_of_day(reader, query, ids, day))
     )

@@ -4,13 +4,14 @@ import io
 
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from rasterio.transform import from_origin
 
 from indexer import build
 from retrieval import Collection
 from retrieval.imagery.raster import Raster
-from tests.generated_data import bands_of, difference, scene, write_raster
+from tests.generated_data import bands_of, difference, ids_by_path, scene, write_raster
 from webui import map_tiles
 from webui.app import create_app
 
@@ -104,8 +105,15 @@ def test_the_match_layer_follows_the_scores_and_the_filters(folder, sky):
     assert reds(path="harbor.tif") == [0, 255]
 
 
-def test_the_world_has_land_where_the_continents_are(collection):
-    import shapely
+def test_the_match_layer_of_a_taught_class_shows_only_its_members(folder, sky):
+    for name, column in (("forest", 0), ("harbor", 256)):
+        write_at(folder / f"{name}.tif", bands_of(scene(0, name, 256)), column)
+    client, ids = client_of(folder, sky), ids_by_path(sky)
+    for yes, no, painted in (("forest", "harbor", [True, False]), ("harbor", "forest", [False, True])):
+        Collection.open(sky).teach("mine", yes=[ids[f"{yes}.tif"]], no=[ids[f"{no}.tif"]])
+        assert get_tile(client, ZOOM - 2, "matches/", label="mine")[1][32, [32, 96]].any(1).tolist() == painted
 
+
+def test_the_world_has_land_where_the_continents_are(collection):
     land = shapely.from_geojson(create_app(collection).test_client().get("/api/map/world").text).geoms
     assert [shapely.contains_xy(list(land), *place).any() for place in ((2, 47), (-30, 40))] == [True, False]

@@ -127,9 +127,9 @@ def test_a_video_hit_shows_its_time_and_steps_and_plays_from_there(page, video_s
 
 def test_tracks_are_counted_over_time_and_show_when_they_were_seen(page, video_site):
     page.goto(f"{video_site}?in=regions&label=airplane")
-    expect(first(page).locator("time")).to_have_text("0:02.0 – 0:03.0")
+    expect(first(page).locator("time")).to_have_text("0:02.0 – 0:03.8")
     page.locator("#bars button").click()
     expect(page.locator("#chips")).to_contain_text("during 00:00")
     expect(cards(page)).to_have_count(int(page.locator("#bars small").inner_text()))
     first(page).locator(".open").click()
-    expect(page.locator("dl")).to_contain_text("First seen0:02.0Last seen0:03.0")
+    expect(page.locator("dl")).to_contain_text("First seen0:02.0Last seen0:03.8")

@@ -19,6 +19,12 @@ PIXEL = 5e-6
 SITE = f"10,0,{10 + 640 * PIXEL},{256 * PIXEL}"
 
 
+def strip(*kinds):
+    """Two scenes side by side, three tiles wide."""
+    left, right = (np.asarray(scene(0, kind, 256)).clip(1) for kind in kinds)
+    return np.hstack([left, left[:, :128], right])
+
+
 @pytest.fixture(scope="module")
 def places(tmp_path_factory):
     """A site whose east end is forest in 2020 and an airport in 2023, a scene across the antimeridian, and a photo."""
@@ -28,10 +34,8 @@ def places(tmp_path_factory):
         ("site_2023-06-01", 10, ("river", "airport")),
         ("pacific", 180 - 128 * PIXEL, ("beach", "harbor")),
     ):
-        left, right = (bands_of(scene(0, kind, 256)).clip(1) for kind in kinds)
-        bands = np.concatenate([left, left[..., :128], right], axis=2)  # Three tiles wide.
         grid = {"crs": "EPSG:4326", "transform": from_origin(west, 256 * PIXEL, PIXEL, PIXEL)}
-        write_raster(folder / f"{name}.tif", bands, tags={"ACQUISITION_DATE": name[5:]}, **grid)
+        write_raster(folder / f"{name}.tif", bands_of(strip(*kinds)), tags={"ACQUISITION_DATE": name[5:]}, **grid)
     save(folder / "photo.jpg", kind="farmland")
     build(folder, sky := tmp_path_factory.mktemp("collections") / "places.sky", tile=256)
     with serving(sky) as address:
@@ -213,14 +217,16 @@ def test_a_change_shows_both_dates_side_by_side(page, places):
     page.goto(places)
     page.get_by_role("tab", name="Changes").click()
     page.get_by_label("Was").fill("forest")
-    with page.expect_response(re.compile("was=forest&now=airport")):
+    with page.expect_response(re.compile("was=forest&now=airport")) as answer:
         page.get_by_label("Now").fill("airport")
-    expect(first(page)).to_contain_text(re.compile("2020-06-01 → 2023-06-01.*tile at 384", re.S))
+    x0, _, x1, _ = answer.value.json()["hits"][0]["box"]
+    assert x1 > 384
+    expect(first(page)).to_contain_text(f"2020-06-01 → 2023-06-01tile at {x0}")
     first(page).locator(".open").click()
     expect(page.locator(".frame time")).to_have_text(["2020-06-01", "2023-06-01"])
     for image, kind in zip(page.locator(".frame img").all(), ("forest", "airport"), strict=True):
         shown = Image.open(io.BytesIO(page.request.get(places + image.get_attribute("src")).body()))
-        assert difference(shown, scene(0, kind, 256)) < 10
+        assert difference(shown, strip("river", kind)[:, x0:x1]) < 8
 
 
 def test_every_control_fits_a_narrow_phone(page, places):

@@ -20,7 +20,7 @@ let map, shapes, showImagery, showMatches;
 let [files, date] = [[], undefined];
 
 export async function setUpMap() {
-  map = L.map("map", { attributionControl: false, maxZoom: MAX_ZOOM, zoomSnap: 0.25 }).fitWorld();
+  map = L.map("map", { attributionControl: false, maxZoom: MAX_ZOOM, zoomSnap: 0.25, trackResize: false }).fitWorld();
   new ResizeObserver(() => byId("map").clientWidth && map.invalidateSize()).observe(byId("map"));
   shapes = L.featureGroup().addTo(map);
   [showImagery, showMatches] = [tileLayer(map, "imagery", 2), tileLayer(map, "matches", 3)];

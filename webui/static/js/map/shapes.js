@@ -8,6 +8,7 @@ import { MAX_ZOOM } from "./tiles.js";
 
 export const MIN_PIXELS = { file: 24, hit: 8 };
 const CLUSTER_PIXELS = 44;
+const MANY_OUTLINES = 50;
 const POINT_ZOOM = 18;
 
 export function goTo(map, bounds) {
@@ -48,8 +49,15 @@ function marker(map, { point, members }, noun, onclick) {
 
 export function fileShapes(map, files) {
   const { large, clusters } = sortOut(map, files, "file");
-  const outlines = large.map(({ bounds }) => L.rectangle(bounds, { className: "file-outline", fill: false, interactive: false }));
-  return [...outlines, ...clusters.map((cluster) => marker(map, cluster, "file"))];
+  // Small files side by side can be seen as they are, and a marker would only hide them.
+  const isMosaic = ({ members }) => {
+    const all = members.map(({ bounds }) => bounds);
+    return Math.min(Math.hypot(...all.map((bounds) => sizeInPixels(map, bounds))), sizeInPixels(map, union(all))) >= MIN_PIXELS.file;
+  };
+  const outlined = [...large, ...clusters.filter(isMosaic).flatMap(({ members }) => members)];
+  const style = { className: "file-outline", opacity: outlined.length > MANY_OUTLINES ? 0.15 : 0.8, fill: false, interactive: false };
+  const markers = clusters.filter((cluster) => !isMosaic(cluster)).map((cluster) => marker(map, cluster, "file"));
+  return [...outlined.map(({ bounds }) => L.rectangle(bounds, style)), ...markers];
 }
 
 /** `hits` come best first. Each shape is coloured by its place among them, and lists its hits' `ids`. */
