@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 from cachetools import TTLCache, cached
 
 from retrieval import limits
+from retrieval.errors import DatasetError
 from retrieval.location import Asset, is_url, without_secrets
 from retrieval.remote import http
 from retrieval.remote.file import RemoteFile
@@ -39,10 +40,18 @@ def read_json(url: str, method: str = "GET", **options: Any) -> tuple[Any, str]:
         raise OSError("the response is not valid JSON") from error
 
 
+def open_object(address: str) -> S3File:
+    """Raises OSError, so that one bad s3:// address in a catalogue costs only its own item."""
+    try:
+        return S3File(bucket_path(address))
+    except DatasetError as error:
+        raise OSError(str(error).rstrip(".")) from error
+
+
 def _open(address: str) -> Path | RemoteFile:
     if is_url(address):
         return http.open_url(address)
-    return S3File(bucket_path(address)) if address.startswith("s3://") else Path(address)
+    return open_object(address) if address.startswith("s3://") else Path(address)
 
 
 @cached(TTLCache(1024, ttl=60), condition=threading.Condition())

@@ -14,9 +14,8 @@ from indexer.parallel import ordered_map
 from retrieval import limits
 from retrieval.errors import DatasetError
 from retrieval.location import is_url, reason_of, without_secrets
-from retrieval.remote.assets import read_json
+from retrieval.remote.assets import open_object, read_json
 from retrieval.remote.file import CONNECTIONS
-from retrieval.remote.s3 import S3File, bucket_path
 
 
 class Item(NamedTuple):
@@ -156,7 +155,7 @@ def _links(document: Any, *relations: str) -> list[Json]:
 def _read_linked(address: str) -> tuple[Json, str] | Unread:
     try:
         return _read(address)
-    except (OSError, DatasetError) as error:
+    except OSError as error:
         return Unread(without_secrets(address), _reason(error))
 
 
@@ -164,7 +163,7 @@ def _read(address: str) -> tuple[Json, str]:
     if is_url(address):
         document, address = read_json(address)
     else:
-        file = S3File(bucket_path(address)) if address.startswith("s3://") else None
+        file = open_object(address) if address.startswith("s3://") else None
         if (file.size if file else os.path.getsize(address)) > limits.STAC_DOCUMENT_BYTES:
             raise OSError(f"it is over the limit of {limits.STAC_DOCUMENT_BYTES // 2**20} MiB")
         try:

@@ -12,6 +12,7 @@ from retrieval.location import locate
 from tests.generated_data import contents, save, write_captions, write_raster
 from tests.generated_imagery import RGB, footprint, write_world_file
 from tests.servers import server
+from tests.stac_server import write_collection, write_item
 from tests.web_server import WebServer
 
 SECRET = "not-a-real-secret"
@@ -120,3 +121,12 @@ def test_a_refusal_names_the_two_settings(open_bucket, sky):
     open_bucket.fault = lambda _: (403, {})
     with pytest.raises(SkyseekError, match=r"AWS_NO_SIGN_REQUEST.*AWS_REQUEST_PAYER"):
         build("s3://open", sky)
+
+
+def test_a_stac_catalogue_in_a_bucket_is_indexed_but_for_an_item_with_a_bad_address(bucket, folder, sky):
+    write_item(folder, 0)
+    write_item(folder, 1, assets={"visual": {"href": "s3://no such bucket/a.tif"}})
+    write_collection(folder / "collection.json", "./0/item.json", "1/item.json")
+    bucket.put(f"{folder}/", "imagery/stac/", recursive=True)
+    facts = build("s3://imagery/stac/collection.json", sky)
+    assert (facts["files"], [entry["path"] for entry in facts["skipped"]]) == (1, ["scenes/scene-1"])
