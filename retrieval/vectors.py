@@ -10,7 +10,7 @@ import numpy as np
 
 from retrieval.files import replacing
 from retrieval.filters import Compare, Filter
-from retrieval.models.region.storing import from_stored
+from retrieval.models.region.detections import from_stored
 from retrieval.query import Hit, Query
 from retrieval.search.reader import Reader
 from retrieval.store.items import read_hits

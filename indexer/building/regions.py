@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +24,12 @@ from retrieval.imagery.formats import is_video
 from retrieval.imagery.georeference import Footprint, Georeference, Position
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import PixelBox
-from retrieval.models.region.storing import as_stored, from_stored
+from retrieval.models.region.detections import Detections, as_stored, from_stored
 from retrieval.store.catalog import Catalog
 from retrieval.store.files import FileRecord, FileState
 from retrieval.store.segment import open_segment
 from retrieval.store.writer import NewItem, TrackBox
 from retrieval.terminal import progress
-
-if TYPE_CHECKING:
-    from retrieval.models.region.model import Detections
 
 PIXELS_PER_JOB = 4096**2
 LABELS_PER_BLOCK = 4096
@@ -95,8 +92,8 @@ class Labeller:
     def labels(self, stored: np.ndarray) -> list[str]:
         if not len(stored):
             return []
-        names = list(self.classes)
-        return [names[best] for best in (from_stored(stored.astype(np.float16)) @ self._descriptions.T).argmax(1)]
+        names, vectors = list(self.classes), from_stored(stored.astype(np.float16))
+        return [names[best] for best in self._models.region.best_descriptions(vectors, self._descriptions)]
 
     def relabel(self, catalog: Catalog) -> Iterator[dict[int, str]]:
         """New labels by id for the committed regions, a block at a time. No image is read."""
@@ -152,13 +149,11 @@ def find_regions(
 
 
 class _Detected(NamedTuple):
-    detections: "Detections"
+    detections: Detections
     place: Georeference | Position | None
 
 
 def _detect(bands: Sequence[int] | None, models: Models, job: tuple[RegionTask, int]) -> _Detected | ImageError:
-    from retrieval.models.region.model import Detections
-
     task, part = job
     try:
         with open_image(task.location, bands) as image:
@@ -172,8 +167,6 @@ def _detect(bands: Sequence[int] | None, models: Models, job: tuple[RegionTask, 
 
 
 def _merged(task: RegionTask, results: Sequence[_Detected | ImageError]) -> Regions | ImageError:
-    from retrieval.models.region.model import Detections
-
     if errors := [result for result in results if isinstance(result, ImageError)]:
         return errors[0]
     parts, places = zip(*results, strict=True)

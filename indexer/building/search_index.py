@@ -4,7 +4,7 @@ import numpy as np
 
 from indexer.building.captions import DESCRIPTIONS
 from indexer.building.executors import Models
-from retrieval.models.region.storing import as_query
+from retrieval.models.region.detections import as_query
 from retrieval.store.catalog import Catalog
 from retrieval.store.maintenance import compact, segment_to_index, set_search_index
 from retrieval.store.segment import open_segment

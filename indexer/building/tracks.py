@@ -6,14 +6,11 @@ al., 2023), since at a few frames a second a vehicle whose speed is not yet know
 """
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from retrieval.models.protocol import unit
-
-if TYPE_CHECKING:
-    from retrieval.models.region.model import Detections
+from retrieval.models.region.detections import Detections, area, intersection, iou
 
 MIN_CONFIDENCE, HIGH_CONFIDENCE = 0.1, 0.3
 MIN_IOU, MIN_WEAK_IOU, MIN_WIDENED_IOU, SAME_PLACE_IOU = 0.2, 0.4, 0.1, 0.6
@@ -65,15 +62,15 @@ class Track:
             return np.array([self.boxes[-1]] * 2)
         times, boxes = np.array(self.times[-FITTED_DETECTIONS:]) - time, np.array(self.boxes[-FITTED_DETECTIONS:])
         # In perspective, what changes steadily is the distance, which is 1 / size, and the box times that distance.
-        distances = 1 / np.sqrt(_area(boxes)).clip(1)[:, None]
+        distances = 1 / np.sqrt(area(boxes)).clip(1)[:, None]
         values, centred = np.hstack([boxes, boxes * distances, distances]), times - times.mean()
         ahead = values[-1] - times[-1] * (centred @ values) / (centred @ centred)
         return np.array([ahead[:4], ahead[4:8] / ahead[8] if ahead[8] > 0 else ahead[:4]])
 
     def add(self, time: float, box: np.ndarray, confidence: float, vector: np.ndarray) -> None:
-        if self.times and _iou(box, self.boxes[self._still_from]) < SAME_PLACE_IOU:
+        if self.times and iou(box, self.boxes[self._still_from]) < SAME_PLACE_IOU:
             self._still_from = len(self.times)
-        self._vector_sum = self._vector_sum + vector * confidence**2 * float(np.sqrt(_area(box)))
+        self._vector_sum = self._vector_sum + vector * confidence**2 * float(np.sqrt(area(box)))
         self._recent_vector = 0.7 * self._recent_vector + vector * confidence
         self.times.append(time)
         self.boxes.append(box)
@@ -88,7 +85,7 @@ class Tracker:
         self._live: list[Track] = []
         self._times: list[float] = []
 
-    def update(self, time: float, detections: "Detections") -> None:
+    def update(self, time: float, detections: Detections) -> None:
         boxes, confidences, vectors = detections
         self._live = [track for track in self._live if self._may_reappear(track, time)]
         owners = self._match(time, detections) if self._live and len(boxes) else {}
@@ -112,7 +109,7 @@ class Tracker:
         patience = MAX_HIDDEN_SECONDS if track.is_still else MAX_PREDICTED_SECONDS
         return time - track.times[-1] <= patience or track.times[-1] == self._times[-1]
 
-    def _match(self, time: float, detections: "Detections") -> dict[int, Track]:
+    def _match(self, time: float, detections: Detections) -> dict[int, Track]:
         """The track that each detection continues, by the detection's row."""
         from scipy.optimize import linear_sum_assignment
 
@@ -121,7 +118,7 @@ class Tracker:
         # Each of the rest is [tracks, detections], or broadcasts to that.
         last_seen = np.array([track.times[-1] for track in tracks])[:, None]
         similarity = np.array([track.recent_vector for track in tracks]) @ vectors.T
-        overlap, widened = _iou(predicted, boxes).max(1), _iou(_widened(predicted), _widened(boxes)).max(1)
+        overlap, widened = iou(predicted, boxes).max(1), iou(_widened(predicted), _widened(boxes)).max(1)
         is_high, is_alike = confidences >= HIGH_CONFIDENCE, similarity >= MIN_SIMILARITY
         is_recent = time - last_seen <= MAX_PREDICTED_SECONDS
         is_active = is_recent & (last_seen == self._times[-1])
@@ -142,25 +139,11 @@ class Tracker:
         return owners
 
 
-def _is_duplicate(detections: "Detections", row: int, tracked: list[int]) -> bool:
+def _is_duplicate(detections: Detections, row: int, tracked: list[int]) -> bool:
     """Whether a box is a part or a second outline of a tracked object, as a truck's cab is."""
     box, others = detections.boxes[row], detections.boxes[tracked]
-    is_nested = _intersection(box, others) >= NESTED_SHARE * np.minimum(_area(box), _area(others))
+    is_nested = intersection(box, others) >= NESTED_SHARE * np.minimum(area(box), area(others))
     return bool((is_nested & (detections.vectors[tracked] @ detections.vectors[row] >= MIN_SIMILARITY)).any())
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return np.asarray((boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1))
-
-
-def _intersection(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    corners = np.maximum(one[..., :2], other[..., :2]), np.minimum(one[..., 2:], other[..., 2:])
-    return _area(np.concatenate(corners, -1))
-
-
-def _iou(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    shared = _intersection(one, other)
-    return np.asarray(shared / np.maximum(_area(one) + _area(other) - shared, 1e-9))
 
 
 def _widened(boxes: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from indexer.parallel import cores, ordered_map, raise_if_cancelled
 from retrieval.errors import ImageError
 from retrieval.imagery.reader import ImageReader
 from retrieval.imagery.video import frames
+from retrieval.models.region.detections import Detections
 from retrieval.store.writer import NewItem
-
-if TYPE_CHECKING:
-    from retrieval.models.region.model import Detections
 
 MOTION_WIDTH = 160
 """Frames are compared at this width, which averages a camera's noise away."""
@@ -68,7 +66,7 @@ def _encode_video(
     tracker = Tracker() if options.tracks_objects else None
     footprint = job.chunk.source.header.footprint if job.chunk else None
 
-    def look(sample: _Sample) -> tuple[_Sample, np.ndarray | None, "Detections | None"]:
+    def look(sample: _Sample) -> tuple[_Sample, np.ndarray | None, Detections | None]:
         pixels = models.scene.view(sample.frame, None)[..., :3] if job.chunk and sample.is_indexed else None
         return sample, pixels, models.region.find(sample.frame, MIN_CONFIDENCE) if sample.has_motion else None
 

@@ -22,7 +22,7 @@ from retrieval.terminal import log
 @click.option(
     "--from", "start", metavar="MODEL", help="Fine-tune this model or `bundled`; for a CLIP-like one, fit adapters."
 )
-@click.option("--teacher", metavar="MODEL", help="Also imitate this model: a CLIP-like one, or the --from one.")
+@click.option("--teacher", metavar="MODEL", help="Also learn from this model: a CLIP-like one, or the --from one.")
 @click.option("--imagery", multiple=True, metavar="FOLDER", help="With --teacher: also learn from these images.")
 @click.option("--words", metavar="FILE", help="With --teacher: also learn the words of this text file.")
 @click.option("--lora", type=click.IntRange(1, 256), metavar="RANK", help="Tune the towers of a CLIP-like --from too.")
@@ -30,6 +30,12 @@ from retrieval.terminal import log
 @captions_option
 @click.option(
     "--classes", metavar="FILE", help="For regions: the classes to learn, as a file or as a,b,c. [default: all]"
+)
+@click.option(
+    "--background",
+    multiple=True,
+    metavar="FOLDER[=CLASSES]",
+    help="For regions: images that hold no object, or none of the classes listed. Repeatable.",
 )
 @click.option("--text-backbone", metavar="NAME", help="For regions: a BERT, by Hugging Face name or folder.")
 @click.option("--epochs", type=click.IntRange(1), help="[default: the recipe's]")
@@ -46,7 +52,7 @@ from retrieval.terminal import log
 def train(folders: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Train a model on folders with captions, boxes, or a folder for each class.
 
-    After a kill, the same command resumes.
+    With --regions, one of FOLDERS may be a plan in TOML. After a kill, the same command resumes.
     """
     import indexer
 

@@ -1,17 +1,17 @@
-"""Scoring a region model on a folder that has boxes."""
+"""`eval --regions`: scoring a region model on a folder that has boxes."""
 
 from pathlib import Path
 from typing import Any
 
-from indexer.datasets.boxes.discovery import find_boxes
 from indexer.datasets.boxes.record import class_name
-from indexer.datasets.classes import describe, read_classes
-from indexer.datasets.text import normal_split, read_text
-from indexer.datasets.walk import walk
-from indexer.evaluation.detection import average_precision, query_precision, run_trials
+from indexer.datasets.classes import read_classes
+from indexer.datasets.dataset import Dataset
+from indexer.datasets.text import read_text
+from indexer.evaluation.detection import DetectionBenchmark
 from indexer.evaluation.evaluate import refuse_missing
 from retrieval.errors import DatasetError
 from retrieval.models.registry import find_model, load_region_model
+from retrieval.splits import chosen_split
 from retrieval.terminal import log
 
 
@@ -25,34 +25,38 @@ def evaluate_regions(
     device: str = "auto",
 ) -> dict[str, Any]:
     """`queries` is a file of `class: text` lines, which are scored besides each class's name."""
-    found, name = find_boxes(walk(folder)), None if split == "all" else normal_split(split)
-    refuse_missing([boxes.image for boxes in found.missing if name in (None, boxes.split)], split)
-    annotated = {folder / path: boxes for path, boxes in found.images.items() if name in (None, boxes.split)}
-    if not annotated:
-        raise DatasetError(f"{folder} has no annotated images in a {split!r} split. Try --split all.")
-    source = find_model(model, "region")
-    detector = load_region_model(source, device)
-    wanted = (
-        read_classes(classes) if classes else dict.fromkeys(kind for kind in found.classes if kind in detector.classes)
-    )
-    if not wanted:
-        raise DatasetError(f"The model knows none of {', '.join(found.classes)}. Describe them with --classes.")
-    if not classes and (left_out := [kind for kind in found.classes if kind not in wanted]):
+    dataset, name = Dataset.read(folder), chosen_split(split)
+    refuse_missing([boxes.image for boxes in dataset.boxes.missing if name in (None, boxes.split)], split)
+    annotated = {dataset.root / path: boxes for path, boxes in dataset.boxed(name).items()}
+    source, labels = find_model(model, "region"), dataset.boxes.classes
+    detector, more_queries = load_region_model(source, device), _read_queries(queries, labels) if queries else {}
+    known = [label for label in labels if detector.taxonomy.members([label])]
+    if not (wanted := read_classes(classes) if classes else dict.fromkeys(known)):
+        raise DatasetError(
+            f"The model knows none of {', '.join(labels)}. Describe them, as in --classes '{labels[0]}: an airplane'."
+            if labels
+            else f"{folder} has no boxes to score."
+        )
+    if not classes and (left_out := [label for label in labels if label not in known]):
         log.warning(
             "Not scored, since the model was not trained on them: %s. --classes adds them.", ", ".join(left_out)
         )
-    trials = run_trials(detector, annotated)
-    scores = average_precision(detector, trials, describe(wanted, detector.classes))
-    typed = {kind: kind for kind in scores["classes"]} | (_read_queries(queries, found.classes) if queries else {})
+    benchmark = DetectionBenchmark(detector, annotated, wanted)
+    scores = benchmark.average_precision()
+    typed = {label: label for label in scores["classes"]} | more_queries
+    scored = {*map(detector.taxonomy.standard_name, wanted)}
     return {
         "model": str(source),
         "dataset": folder.resolve().name,
         "split": name or "all",
         "images": len(annotated),
-        "boxes": sum(label in wanted for boxes in annotated.values() for label in boxes.labels),
+        "boxes": sum(
+            detector.taxonomy.standard_name(one) in scored for own in annotated.values() for one in own.labels
+        ),
         **scores,
+        "at_default_confidence": benchmark.at_default_confidence(),
         "k": k,
-        "precision": query_precision(detector, trials, typed, k) if typed else {},
+        "precision": benchmark.query_precision(typed, k) if typed else {},
     }
 
 

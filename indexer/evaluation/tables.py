@@ -161,11 +161,13 @@ def _detection_table(results: list[Result]) -> Table:
         row: Row = {"model": result["model"], "mAP50": result["mAP50"], "mAP50_95": result["mAP50_95"]}
         if shared and not comparable:
             row["shared mAP50"] = sum(result["classes"][name] for name in shared) / len(shared)
+        row |= {name.replace("_", " "): score for name, score in result["at_default_confidence"].items()}
         row |= {f"AP50 {name}": score for name, score in result["classes"].items()}
         rows.append(row | {f"P@{result['k']} {text}": score for text, score in result["precision"].items()})
     columns = sorted(dict.fromkeys(name for row in rows for name in row), key=lambda name: name.startswith("P@"))[1:]
+    columns.remove("false per image")  # Lower is better there, so it has no best to mark.
     if not comparable:
-        columns = columns[2:]
+        columns = [name for name in columns if name.startswith(("shared", "AP50", "P@"))]
         notes.append(
             "The models know different classes, so their mAP50 and mAP50_95 are over different boxes. "
             + (f"shared mAP50 is over {', '.join(shared)}." if shared else "They have no class in common.")

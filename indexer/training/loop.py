@@ -82,10 +82,12 @@ def fit(
     output: Path,
     settings: str,
     batches: Callable[[Sequence[Step]], Iterable[Any]] = _examples_of,
+    starting_score: float | None = None,
 ) -> list[float]:
     """Train, leave the best epoch's weights in the network, and return each epoch's score on val.
 
-    `batches` gives what `task.loss` takes at each step, and may work ahead.
+    `batches` gives what `task.loss` takes at each step, and may work ahead. `starting_score` is that of the model
+    being fine-tuned, which is shown beside each epoch's.
     """
     optimiser = _optimiser(task, schedule)
     rates = [group["lr"] for group in optimiser.param_groups]
@@ -106,6 +108,7 @@ def fit(
             epoch, within = divmod(state.step, len(steps) // schedule.epochs)
             if not within:
                 score = f"val {task.metric} {_validate(task, state):.2f}"
+                score += "" if starting_score is None else f" (the starting model: {starting_score:.2f})"
                 log.info("Epoch %d of %d: loss %.3f, %s", epoch, schedule.epochs, np.mean(losses), score)
                 losses.clear()
             if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
@@ -139,10 +142,14 @@ def _step(task: Task, optimiser: torch.optim.Optimizer, batch: Any) -> float:
     return value
 
 
-def _validate(task: Task, state: Checkpoint) -> float:
+@torch.no_grad()
+def score_on_val(task: Task) -> float:
     task.network.eval()
-    with torch.no_grad():
-        score = task.validate()
+    return task.validate()
+
+
+def _validate(task: Task, state: Checkpoint) -> float:
+    score = score_on_val(task)
     if score >= max(state.scores, default=score):
         state.best = {name: value.to("cpu", copy=True) for name, value in task.network.state_dict().items()}
     state.scores.append(score)

@@ -27,6 +27,8 @@ class TrainingOptions:
     captions: str | Path | None = None
     classes: str | Path | None = None
     """For regions: the classes to learn, as a file of `name: description` lines or a list with commas."""
+    background: Sequence[str | Path] = ()
+    """For regions: folders whose images hold no object, or as `FOLDER=ship,bus` none of some classes."""
     text_backbone: str | None = None
     epochs: int | None = None
     batch_size: int | None = None

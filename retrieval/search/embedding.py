@@ -11,8 +11,7 @@ from retrieval.errors import QueryError
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader, PixelBox
 from retrieval.models.protocol import Reading, SceneEncoder, unit
-from retrieval.models.region.storing import as_query, from_stored
-from retrieval.models.region.text_graph import TextGraph
+from retrieval.models.region.detections import as_query, from_stored
 from retrieval.models.registry import ModelSource, load_region_model, load_scene_model
 from retrieval.query import Query, UnknownWords
 from retrieval.search.snapshot import Snapshot
@@ -33,7 +32,7 @@ class Models:
     def __init__(self, device: str) -> None:
         self._device = device
         self._loaded: dict[tuple[object, str], Any] = {}
-        self._locks = {load: threading.Lock() for load in (load_scene_model, load_region_model, _load_text_graph)}
+        self._locks = {load: threading.Lock() for load in (load_scene_model, load_region_model)}
 
     def scenes(self, snapshot: Snapshot) -> SceneEncoder:
         model: SceneEncoder = self._load(snapshot.model_for("images"), load_scene_model)
@@ -42,10 +41,6 @@ class Models:
     def regions(self, snapshot: Snapshot) -> "RegionModel":
         model: RegionModel = self._load(snapshot.model_for("regions"), load_region_model)
         return model
-
-    def region_texts(self, snapshot: Snapshot) -> "TextGraph | RegionModel":
-        graph: TextGraph | None = self._load(snapshot.model_for("regions"), _load_text_graph)
-        return graph or self.regions(snapshot)
 
     def _load(self, source: ModelSource, load: Any) -> Any:
         with self._locks[load]:
@@ -106,7 +101,7 @@ class Embedder:
         return [vector for reading in readings if (vector := self._embedded[reading.text]).any()]
 
     def _texts(self, texts: Sequence[str]) -> np.ndarray:
-        model = self._models.region_texts(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
+        model = self._models.regions(self._snapshot) if self._regions else self._models.scenes(self._snapshot)
         return np.where([[any(map(str.isalnum, text))] for text in texts], model.embed_texts(texts), 0)
 
     def _item(self, id: int, field: str, crop: PixelBox | None) -> np.ndarray:
@@ -126,10 +121,6 @@ class Embedder:
             return np.asarray(self._models.regions(self._snapshot).embed_boxes(image, np.array([box or image.box]))[0])
         model = self._models.scenes(self._snapshot)
         return np.asarray(model.embed_images(model.view(image, box)[None, ..., :3])[0])
-
-
-def _load_text_graph(source: ModelSource, _: str) -> TextGraph | None:
-    return TextGraph.of(source.archive())
 
 
 def _texts_of(query: Query) -> tuple[str | None, ...]:

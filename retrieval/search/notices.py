@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from retrieval.models.protocol import SceneEncoder
+from retrieval.models.region.model import RegionModel
+from retrieval.query import Hit
 from retrieval.search.snapshot import Snapshot
 from retrieval.typed_counts import class_spellings, plural
 
@@ -33,6 +35,16 @@ def weak_score(model: SceneEncoder, snapshot: Snapshot) -> float:
         return float(np.quantile([scores[0] for scores in images.best(known, 1, images.live)[1]], RARE_SIGHT_QUANTILE))
 
     return snapshot.cached("weak score", calibrate) if model.weak_score is None else model.weak_score
+
+
+def weak_region_match(model: RegionModel, hits: Sequence[Hit]) -> list[str]:
+    """A notice, if the text describes none of the regions found. A region's score is its confidence times a cosine."""
+    if (least := model.config.match_cosine) is None or any(hit.score >= least * (hit.confidence or 1) for hit in hits):
+        return []
+    return [
+        "No object here matches this well, so the hits are only the nearest. "
+        f"The model can find these: {', '.join(model.classes)}."
+    ]
 
 
 def mention_regions(text: str, classes: Sequence[str]) -> list[str]:

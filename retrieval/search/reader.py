@@ -11,7 +11,7 @@ from retrieval.filters import Contains
 from retrieval.query import Answer, Hit, Query
 from retrieval.search.embedding import Embedder, Models
 from retrieval.search.engine import Selection
-from retrieval.search.notices import WEAK_MATCH, mention_regions, weak_score
+from retrieval.search.notices import WEAK_MATCH, mention_regions, weak_region_match, weak_score
 from retrieval.search.paging import page
 from retrieval.search.snapshot import Snapshot
 from retrieval.search.wording import Wording
@@ -128,13 +128,15 @@ class Reader:
                 yield Answer(hits, wording.unknown_words, notices)
 
     def _match_notices(self, query: Query, wording: Wording, hits: list[Hit]) -> list[str]:
-        if query.target != "images" or not wording.wanted:
+        if query.target == "captions" or not wording.wanted:
             return []
+        # Scores are calibrated for one text, and only the first page has the best of them.
+        plain = hits and not (wording.unwanted or query.like or query.unlike or query.image is not None or query.offset)
+        if query.target == "regions":
+            return weak_region_match(self.models.regions(self.snapshot), hits) if plain else []
         classes = self.snapshot.classes
         notices = mention_regions(wording.wanted.text, [name for name in classes.names if name not in classes.taught])
-        # Scores are calibrated for one text, and only the first page has the best of them.
-        plain = not (wording.unwanted or query.like or query.unlike or query.image is not None or query.offset)
-        if plain and hits and hits[0].score < weak_score(self.models.scenes(self.snapshot), self.snapshot):
+        if plain and hits[0].score < weak_score(self.models.scenes(self.snapshot), self.snapshot):
             notices.insert(0, WEAK_MATCH)
         return notices
 

@@ -104,9 +104,3 @@ def _attach(
             missing += [first] if first else []
             images[match.path], closeness[match.path] = boxes, match.closeness
     return BoxSet([layout], images, missing, [*(fault for fault in read if isinstance(fault, Fault)), *rivals.values()])
-
-
-def find_boxes(listing: Listing) -> BoxSet:
-    from indexer.datasets.dataset import Dataset
-
-    return Dataset(listing).boxes

@@ -1,9 +1,11 @@
-"""Saving a region network with the graphs that run its trunk and its text side on the CPU."""
+"""Saving a region network with the ONNX graphs that run its detector and its text side on the CPU."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -13,23 +15,26 @@ from indexer.training.graphs import Owners, as_tensor, borrow_weights, exported,
 from retrieval.models.archive import write_archive
 from retrieval.models.graphs import graph_key
 from retrieval.models.region.network import RegionNetwork
-from retrieval.models.region.pyramid import Pyramid
+from retrieval.models.region.runtimes import TOKENIZER, backbone_weights, tokenised
 from retrieval.models.region.text import TextBackbone, TextEncoder
-from retrieval.models.region.text_graph import TOKENIZER, backbone_weights, tokenised
 
-EIGHT_BIT_PARTS = ("/conv1/", "/relu/", "/maxpool/", "/layer")
-"""All of the ResNet, but not the scaling of its pixels."""
+EIGHT_BIT_PARTS = (
+    *("/pyramid/conv1", "/pyramid/relu", "/pyramid/maxpool", "/pyramid/layer", "/pyramid/deformable/narrow"),
+    *("/pyramid/fpn", "/pyramid/filter_pool", "/rpn/head/conv"),
+)
+"""All but the scaling of pixels, the deformable convolution, and the layers that give scores, boxes and vectors."""
 
 
 def save_region_model(
     path: Path, network: RegionNetwork, backbone: TextBackbone, about: dict[str, Any], samples: np.ndarray
 ) -> None:
-    """`samples` are training crops [N, side, side, 3]."""
-    make_gains_positive(network.cpu().eval().pyramid.trunk)
+    """`samples` are training images [N, side, side, 3]."""
+    make_gains_positive(network.cpu().eval().pyramid)
     tensors, owners = pack_in_place(network)
-    trunk = eight_bit_graph(_Trunk(network.pyramid).eval(), samples, EIGHT_BIT_PARTS)
-    slots = {"trunk": borrow_weights(trunk, owners)}
-    tensors[graph_key("trunk")] = as_tensor(trunk)
+    calls = [(image[None], np.array(0.5, np.float32), np.array([[0, 0, 32, 32]], np.float32)) for image in samples]
+    detector = eight_bit_graph(network, calls, EIGHT_BIT_PARTS, [(None, "height", "width"), (), ("given",)])
+    slots = {"detector": borrow_weights(_with_short_names(detector), owners)}
+    tensors[graph_key("detector")] = as_tensor(detector)
     # Other backbones may not trace rightly, and run in torch.
     if backbone.bert.config.model_type == "bert" and backbone.bert.dtype == torch.float32:
         slots["text"], more = _text_graph(network.text, backbone, owners)
@@ -47,19 +52,19 @@ def _text_graph(
     example = torch.from_numpy(tokenised(tokenizer, ["a red car", "a bus"]))
     graph = exported(_TextSide(backbone.bert, encoder).eval(), example, ("batch",), fold=False)
     lent = {weight.tobytes(): (name, False) for name, weight in backbone_weights(config).items()}
-    slots = borrow_weights(graph, owners | lent)
+    slots = borrow_weights(_with_short_names(graph), owners | lent)
     return slots, {graph_key("text"): as_tensor(graph), TOKENIZER: np.frombuffer(tokenizer.to_str().encode(), np.uint8)}
 
 
-class _Trunk(nn.Module):
-    """Its maps are channels-last, as both runtimes lay them out."""
-
-    def __init__(self, pyramid: Pyramid) -> None:
-        super().__init__()
-        self.pyramid = pyramid
-
-    def forward(self, pixels: Tensor) -> list[Tensor]:
-        return [stage.permute(0, 2, 3, 1) for stage in self.pyramid.stages(pixels)]
+def _with_short_names(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Number a graph's values in place. The exporter's names are most of its size."""
+    graph, names = model.graph, defaultdict[str, str](lambda: str(len(names)), {"": ""})
+    graph.ClearField("value_info")
+    for value in (*graph.input, *graph.output, *graph.initializer):
+        value.name = names[value.name]
+    for node in graph.node:
+        node.name, node.input[:], node.output[:] = "", [names[n] for n in node.input], [names[n] for n in node.output]
+    return model
 
 
 class _TextSide(nn.Module):

@@ -1,6 +1,7 @@
-"""A step's crops, chosen so that rare classes come up often, and laid side by side as a few large pictures."""
+"""A step's images: mosaics of crops from all the datasets, chosen so that rare classes come up often."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,63 +9,111 @@ import torch
 from torch import Tensor
 
 from indexer.training.loop import Step
-from indexer.training.region.crops import Annotated, Crop, random_crop
-from indexer.training.region.recipes import Recipe
+from indexer.training.region.car_parks import CarParks
+from indexer.training.region.crops import Crop, Objects, augment, cut
+from indexer.training.region.sets import TrainingSet
+from retrieval.errors import DatasetError
+from retrieval.models.region.classes import Taxonomy
 
 ANYWHERE_SHARE = 0.15
+MISTAKE_SHARE, BACKGROUND_MISTAKE_SHARE = 0.1, 0.6
+TYPED_WEIGHT = 4
+"""How much more often a crop is cut around an object whose type a teacher gave."""
 
 
-class Mosaics(NamedTuple):
-    """The work for each picture is done in Python, so a card is kept busy only by few and large ones."""
-
+class Mosaic(NamedTuple):
     pixels: Tensor
-    boxes: list[np.ndarray]
-    fragments: list[np.ndarray]
-    classes: np.ndarray
-    colours: np.ndarray
-    """Like `classes`, for the boxes of all the pictures together."""
+    objects: Objects
+    doubtful: np.ndarray
+    cells: np.ndarray
+    """[crops, 4]: where each crop lies."""
+    complete: np.ndarray
+    """[crops, classes]: the classes of which each crop has no unboxed object."""
+
+    def complete_at(self, boxes: Tensor) -> Tensor:
+        """[boxes, classes], by the crop that holds each box's centre."""
+        centres = ((boxes[:, None, :2] + boxes[:, None, 2:]) / 2).clamp(0, len(self.pixels) - 1)
+        cells = torch.from_numpy(self.cells).to(boxes.device)
+        inside = ((cells[:, :2] <= centres) & (centres < cells[:, 2:])).all(2)
+        return torch.from_numpy(self.complete).to(boxes.device)[inside.byte().argmax(1)]
 
 
 class MosaicMaker:
-    def __init__(self, examples: Sequence[Annotated], recipe: Recipe) -> None:
-        self.examples, self.side, self.across = examples, recipe.crop_size, recipe.crops_across
-        self._objects = [(row, place) for row, example in enumerate(examples) for place in range(len(example.boxes))]
-        self._chances = _object_chances(examples)
+    def __init__(self, sets: Sequence[TrainingSet], taxonomy: Taxonomy, side: int, car_parks: float) -> None:
+        self._sets, self._side, self._samplers = sets, side, list(map(_Sampler, sets))
+        weights = np.array([*(one.options.weight for one in sets), car_parks])
+        self._chances = weights / weights.sum()
+        if car_parks:
+            car = np.array([name == "car" for name in taxonomy.classes])
+            self._car_parks = CarParks(sets, car)
+            empty = [sampler for sampler in self._samplers if sampler.source.options.background]
+            self._grounds = [one for one in empty if one.source.overhead and one.source.complete.all()]
+            if not self._car_parks.cars or not self._grounds:
+                raise DatasetError("car_parks needs an overhead set with cars, and one of background with no objects.")
 
-    def __call__(self, step: Step) -> Mosaics:
-        random, side, across = np.random.default_rng(step.seed), self.side, self.across
-        mosaics = [[self._crop(random) for _ in range(across**2)] for _ in step.examples]
-        corners = side * np.array([(x, y, x, y) for y in range(across) for x in range(across)], np.float32)
-        crops = [crop for mosaic in mosaics for crop in mosaic]
-        pixels = np.stack([crop.pixels for crop in crops]).reshape(-1, across, across, side, side, 3)
-
-        def placed(own: Sequence[np.ndarray]) -> np.ndarray:
-            return np.concatenate([boxes + corner for boxes, corner in zip(own, corners, strict=True)])
-
-        return Mosaics(
-            torch.from_numpy(pixels.swapaxes(2, 3).reshape(-1, across * side, across * side, 3)),
-            [placed([crop.boxes for crop in mosaic]) for mosaic in mosaics],
-            [placed([crop.fragments for crop in mosaic]) for mosaic in mosaics],
-            np.concatenate([crop.classes for crop in crops]),
-            np.concatenate([crop.colours for crop in crops]),
-        )
+    def __call__(self, step: Step) -> list[Mosaic]:
+        random = np.random.default_rng(step.seed)
+        return [self._mosaic(random) for _ in step.examples]
 
     def samples(self, count: int) -> np.ndarray:
-        """The pixels of crops like those trained on."""
-        random = np.random.default_rng(0)
-        return np.stack([self._crop(random).pixels for _ in range(count)])
+        """The pixels of mosaics like those trained on."""
+        return np.stack([mosaic.pixels.numpy() for mosaic in self(Step(torch.arange(count), 0))])
 
-    def _crop(self, random: np.random.Generator) -> Crop:
-        if random.random() < ANYWHERE_SHARE:
-            return random_crop(self.examples[random.choice(len(self.examples))], None, self.side, random)
-        row, around = self._objects[random.choice(len(self._objects), p=self._chances)]
-        return random_crop(self.examples[row], around, self.side, random)
+    def _mosaic(self, random: np.random.Generator) -> Mosaic:
+        cells, pixels = _cells(self._side, random), np.empty((self._side, self._side, 3), np.uint8)
+        objects, doubtful, complete = [], [], []
+        for x0, y0, x1, y1 in cells:
+            crop, source = self._crop(np.array([x1 - x0, y1 - y0]), random)
+            pixels[y0:y1, x0:x1], corner = np.asarray(crop.image), np.array([x0, y0] * 2, np.float32)
+            objects.append(crop.objects._replace(boxes=crop.objects.boxes + corner))
+            doubtful.append(crop.doubtful + corner)
+            complete.append(source.complete)
+        joined = Objects(*map(np.concatenate, zip(*objects, strict=True)))
+        return Mosaic(torch.from_numpy(pixels), joined, np.concatenate(doubtful), cells, np.array(complete))
+
+    def _crop(self, size: np.ndarray, random: np.random.Generator) -> tuple[Crop, TrainingSet]:
+        is_car_park = (number := random.choice(len(self._chances), p=self._chances)) == len(self._sets)
+        sampler = self._grounds[random.integers(len(self._grounds))] if is_car_park else self._samplers[number]
+        crop = sampler.cut(size, random)
+        crop = self._car_parks.paste(crop.image, random) if is_car_park else crop
+        return augment(crop, sampler.source.overhead, random), sampler.source
 
 
-def _object_chances(examples: Sequence[Annotated]) -> np.ndarray:
-    """How often to centre a crop on each object. Rare classes and lone objects come up more than their share."""
-    classes = np.concatenate([example.classes for example in examples])
-    crowds = np.concatenate([np.bincount(example.classes)[example.classes] for example in examples])
-    weights = crowds**-0.5
-    weights *= np.bincount(classes, weights)[classes] ** -0.6
-    return np.asarray(weights / weights.sum())
+class _Sampler:
+    """Chooses where to cut a crop from one set."""
+
+    def __init__(self, source: TrainingSet) -> None:
+        self.source, examples = source, source.examples
+        self._objects = [(example, box) for example in examples for box in example.boxes]
+        self._mistakes = [(example, box) for example in examples for box in example.mistakes]
+        self._mistake_share = bool(self._mistakes) * (MISTAKE_SHARE if self._objects else BACKGROUND_MISTAKE_SHARE)
+        # Rare classes and lone objects come up more than their share.
+        classes = [example.classes.argmax(1) for example in examples]
+        weights = np.concatenate([np.bincount(own)[own] ** -0.5 for own in classes])
+        weights *= [TYPED_WEIGHT if row in one.types else 1 for one in examples for row in range(len(one.boxes))]
+        weights *= np.bincount(every := np.concatenate(classes), weights)[every] ** -0.6
+        self._cumulative = weights.cumsum()
+
+    def cut(self, size: np.ndarray, random: np.random.Generator) -> Crop:
+        if (draw := random.random()) < self._mistake_share:
+            example, around = self._mistakes[random.integers(len(self._mistakes))]
+        elif self._objects and draw < 1 - ANYWHERE_SHARE:
+            example, around = self._objects[self._cumulative.searchsorted(random.uniform(0, self._cumulative[-1]))]
+        else:
+            example, around = self.source.examples[random.integers(len(self.source.examples))], None
+        return cut(self.source, example, around, size, random)
+
+
+def _cells(side: int, random: np.random.Generator) -> np.ndarray:
+    """Two columns of two or three crops each. Side by side, they spare the network a border around every crop."""
+    middle, cells = round(side * random.uniform(0.33, 0.67)), []
+    for left, right in ((0, middle), (middle, side)):
+        narrow = right - left < side / 2
+        splits = (
+            random.uniform((0.28, 0.61), (0.39, 0.72))
+            if narrow and random.random() < 0.7
+            else [random.uniform(0.35, 0.65)]
+        )
+        rows = [0, *(round(side * split) for split in splits), side]
+        cells += [(left, top, right, bottom) for top, bottom in pairwise(rows)]
+    return np.array(cells)[:, [1, 0, 3, 2]] if random.random() < 0.5 else np.array(cells)

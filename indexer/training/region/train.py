@@ -1,5 +1,6 @@
 """From folders with object boxes to a region model file."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -9,91 +10,97 @@ from typing import Any
 import numpy as np
 import torch
 
-from indexer.datasets.boxes.discovery import BoxSet, find_boxes
-from indexer.datasets.boxes.record import Boxes
 from indexer.datasets.classes import read_classes
-from indexer.datasets.walk import walk
-from indexer.evaluation.detection import average_precision, run_trials
+from indexer.evaluation.detection import DetectionBenchmark
+from indexer.parallel import prefetch
 from indexer.training.examples import digest
-from indexer.training.loading import made_ahead
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
-from indexer.training.region.examples import annotated_examples, with_old_classes
 from indexer.training.region.export import save_region_model
+from indexer.training.region.model_labels import with_own_detections, with_types
 from indexer.training.region.mosaics import MosaicMaker
-from indexer.training.region.recipes import RECIPES
+from indexer.training.region.recipes import DETECTION, RECIPES
+from indexer.training.region.sets import LabelledImages, Plan, TrainingSet
 from indexer.training.region.task import RegionTask
-from indexer.training.region.wordings import ObjectClass, Wordings
+from indexer.training.region.wordings import Wordings, make_taxonomy
 from retrieval.errors import DatasetError, ModelError
 from retrieval.models.archive import Archive
 from retrieval.models.device import choose_device
+from retrieval.models.region.classes import Taxonomy
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.model import RegionModel
 from retrieval.models.region.network import RegionNetwork
 from retrieval.models.region.text import TextBackbone
-from retrieval.models.registry import ModelSource
+from retrieval.models.region.torch_runner import TorchRunner
+from retrieval.models.registry import ModelSource, find_model
 from retrieval.models.resnet import load_imagenet
 from retrieval.terminal import counted, log
 
 ABLATIONS = {"tdfc": "tdfc", "ffc": "ffc", "deformable": "deformable", "filter-pool": "filter_pool"}
-SAMPLES = 64
+CALIBRATION_MOSAICS = 24
+MAX_VAL_IMAGES = 400
+"""Shared among the sets, so that scoring an epoch does not take longer than training it."""
 
 
-def train_regions(folders: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
+def train_regions(roots: Sequence[Path], output: Path, options: TrainingOptions, source: ModelSource | None) -> float:
     """Train, write the model, and return its score on val."""
-    if options.teacher or options.exclude or options.imagery or options.words or options.lora:
-        raise ModelError("--teacher, --imagery, --words, --lora and --exclude cannot go with --regions.")
+    if options.exclude or options.imagery or options.words or options.lora:
+        raise ModelError("--imagery, --words, --lora and --exclude cannot go with --regions.")
+    if options.recipe not in RECIPES:
+        raise ModelError(f"With --regions, --recipe takes {', '.join(RECIPES)}; not {options.recipe!r}.")
     start = source.archive() if source else None
-    device, recipe = choose_device(options.device), RECIPES[options.recipe]
-    sets = {folder: find_boxes(walk(folder)) for folder in folders}
-    classes = _classes(list(sets.values()), options, start)
-    examples, vals = annotated_examples(sets, [kind.name for kind in classes])
+    device, recipe, plan = choose_device(options.device), RECIPES[options.recipe], Plan.read(roots, options.background)
+    taxonomy, sets = _read_sets(plan, options, Taxonomy.read(start.about) if start else Taxonomy({}))
     config = _config(RegionConfig(**start.about["config"]) if start else recipe.config, options)
-    given = [example.boxes.tolist() for example in examples]
-    if start:
-        examples = with_old_classes(examples, RegionModel.open(start, device))
     backbone = TextBackbone(config)
-    config = replace(config, text_width=backbone.width)
-    recipe = replace(
-        recipe,
-        config=config,
-        schedule=options.adjust(recipe.schedule, bool(start)),
-        crop_size=options.image_size or recipe.crop_size,
-    )
+    config = replace(config, **DETECTION, text_width=backbone.width, proposal_classes=len(taxonomy.classes))
+    schedule, side = options.adjust(recipe.schedule, bool(start)), options.image_size or recipe.mosaic_side
+    given = [[example.boxes.tolist() for example in one.examples] for one in sets]
+    origin = source and source.fingerprint, options.pretrained, options.teacher
+    settings = digest(config, schedule, side, options.seed, origin, taxonomy, plan, given)
+
+    starting_score = None
+    if start:
+        old = RegionModel.open(start, device)
+        starting_score = _score(old, sets)
+        sets = [with_own_detections(one, old, taxonomy, plan.mine) for one in sets]
+    if options.teacher:
+        sets = with_types(sets, find_model(options.teacher, "scene"), taxonomy, device)
 
     torch.manual_seed(options.seed)
-    network = RegionNetwork(config)
-    if start:
-        start.fill(network)
-    elif options.pretrained:
-        load_imagenet(network.pyramid.trunk, config.trunk)
-    model = RegionModel(config, network, {kind.name: kind.description for kind in classes})
-    model.backbone = backbone
+    runner = TorchRunner(_network(config, taxonomy, start, options.pretrained), device)
+    runner.backbone = backbone
+    images = sum(len(one.examples) for one in sets if not one.options.background)
+    epoch = plan.steps * schedule.batch_size if plan.steps else math.ceil(images * recipe.mosaics_per_image)
 
     def validate() -> float:
-        """Each folder's mAP50 on its own val split and classes, weighted by its size: a few images give only noise."""
-        return float(np.average([_score(model, val) for val in vals], weights=[len(val) for val in vals]))
+        return _score(RegionModel(config, taxonomy, runner.detect, runner.embed_texts), sets)
 
-    task = RegionTask(network, recipe, len(examples), Wordings(classes, backbone), validate, device)
-    log.info("Training on %s, for %s, on the %s.", counted(len(examples), "image"), ", ".join(model.classes), device)
-    settings = digest(recipe, options.seed, source and source.fingerprint, options.pretrained, classes, given)
-    mosaics = MosaicMaker(examples, recipe)
+    task = RegionTask(runner.network, epoch, Wordings(taxonomy, backbone), validate, device)
+    log.info("Training on %s, for %s, on the %s.", counted(images, "boxed image"), ", ".join(taxonomy.classes), device)
+    mosaics = MosaicMaker(sets, taxonomy, side, plan.car_parks)
     # On the CPU the network needs every core, and cropping is a small part of a step.
-    batches = partial(made_ahead if device == "cuda" else map, mosaics)
-    scores = fit(task, recipe.schedule, options.seed, output, settings, batches)
+    batches = partial(prefetch if device == "cuda" else map, mosaics)
+    scores = fit(task, schedule, options.seed, output, settings, batches, starting_score=starting_score)
 
-    training = {"folders": [folder.resolve().name for folder in folders], "seed": options.seed, "val": scores}
-    about = {"kind": "region", "config": asdict(config), "classes": model.classes, "training": training}
-    save_region_model(output, network, backbone, about, mosaics.samples(min(SAMPLES, len(task))))
+    folders = list(dict.fromkeys(one.folder.resolve().name for one in plan.set))
+    training = {"folders": folders, "seed": options.seed, "val": scores}
+    about = {"kind": "region", "config": asdict(config), **asdict(taxonomy), "training": training}
+    save_region_model(output, runner.network, backbone, about, mosaics.samples(min(CALIBRATION_MOSAICS, epoch)))
     return max(scores)
 
 
-def _score(model: RegionModel, val: dict[Path, Boxes]) -> float:
-    present = {label for boxes in val.values() for label in boxes.labels}
-    classes = {name: text for name, text in model.classes.items() if name in present} or model.classes
-    scores = average_precision(model, run_trials(model, val), classes)
-    log.debug("val %s", scores)
-    return float(scores["mAP50"])
+def _read_sets(plan: Plan, options: TrainingOptions, old: Taxonomy) -> tuple[Taxonomy, list[TrainingSet]]:
+    chosen = read_classes(options.classes) if options.classes else {}
+    sets = [LabelledImages.read(one, [*chosen, *old.classes]) for one in plan.set]
+    labels = dict[str, str | None].fromkeys(label for one in sets for label in one.labels)
+    if absent := [name for name in chosen if name not in labels and name not in old.classes]:
+        raise DatasetError(f"No box is labelled {absent[0]!r}. The labels are {', '.join(labels)}.")
+    taxonomy = make_taxonomy(chosen or labels, old)
+    ready = [one.for_training(taxonomy) for one in sets]
+    if not any(len(example.boxes) for one in ready for example in one.examples):
+        raise DatasetError("The training images hold no object of the chosen classes.")
+    return taxonomy, ready
 
 
 def _config(config: RegionConfig, options: TrainingOptions) -> RegionConfig:
@@ -106,10 +113,29 @@ def _config(config: RegionConfig, options: TrainingOptions) -> RegionConfig:
     return replace(config, **dict[str, Any]((ABLATIONS[part], False) for part in options.without))
 
 
-def _classes(sets: Sequence[BoxSet], options: TrainingOptions, start: Archive | None) -> list[ObjectClass]:
-    annotated = dict.fromkeys(name for boxes in sets for name in boxes.classes)
-    wanted = read_classes(options.classes) if options.classes else annotated
-    old: dict[str, str] = start.about["classes"] if start else {}
-    if absent := [name for name in wanted if name not in annotated and name not in old]:
-        raise DatasetError(f"No box is labelled {absent[0]!r}. The labels are {', '.join(annotated)}.")
-    return [ObjectClass.named(name, wanted.get(name) or old.get(name)) for name in {**old, **wanted}]
+def _network(config: RegionConfig, taxonomy: Taxonomy, start: Archive | None, pretrained: bool) -> RegionNetwork:
+    network = RegionNetwork(config)
+    if not start:
+        if pretrained:
+            load_imagenet(network.pyramid.trunk, config.trunk)
+        return network
+    # The old classes come first, so their RPN scores keep their rows. Outputs for other anchors start afresh.
+    same_anchors = len(start.weight("rpn.head.bbox_pred.bias")) == network.rpn.head.bbox_pred.out_channels
+    for name, tensor in network.state_dict().items():
+        weight = torch.from_numpy(start.weight(name))
+        if name.startswith("rpn.head.cls_logits") and same_anchors:
+            rows = [number for number, old in enumerate(start.about["classes"]) if old in taxonomy.classes]
+            tensor[: len(rows)] = weight[rows]
+        elif weight.shape == tensor.shape:
+            tensor.copy_(weight)
+    return network
+
+
+def _score(model: RegionModel, sets: Sequence[TrainingSet]) -> float:
+    """Each set's mAP50 on its own val split and classes, weighted by its images: a few give only noise."""
+    by_folder = {one.options.folder: one.val for one in sets if any(boxes.labels for boxes in one.val.values())}
+    vals = [list(val.items()) for val in by_folder.values()]
+    vals = [val[:: math.ceil(len(val) * len(vals) / MAX_VAL_IMAGES)] for val in vals]
+    scores = [DetectionBenchmark(model, dict(val)).average_precision() for val in vals]
+    log.debug("val %s", scores)
+    return float(np.average([one["mAP50"] for one in scores], weights=list(map(len, vals)))) if vals else 0.0

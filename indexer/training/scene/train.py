@@ -15,7 +15,7 @@ from indexer.datasets.text import read_text
 from indexer.fingerprints import seen_record
 from indexer.training.augment import SMALLEST_CROP
 from indexer.training.examples import banned_images, digest, uncaptioned_examples
-from indexer.training.loop import fit
+from indexer.training.loop import fit, score_on_val
 from indexer.training.options import TrainingOptions
 from indexer.training.pixels import load_tiles
 from indexer.training.scene.adapting import train_adapters
@@ -109,7 +109,7 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     settings = digest(
         recipe, schedule, options.seed, origins, options.pretrained, texts, words, len(data), len(uncaptioned)
     )
-    scores = fit(task, schedule, options.seed, output, settings)
+    scores = fit(task, schedule, options.seed, output, settings, starting_score=score_on_val(task) if start else None)
 
     training = {"folders": [folder.name for folder in folders], "seed": options.seed, "val": scores}
     about = {"kind": "scene", "config": asdict(recipe.config), "words": vocabulary.words, "training": training}

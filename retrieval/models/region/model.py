@@ -1,96 +1,121 @@
-"""A region model at work: finding objects, and embedding boxes and texts."""
+"""A region model at work: finding objects, and embedding boxes and texts. On the CPU it needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from retrieval.imagery.reader import ImageReader
 from retrieval.models.archive import Archive
-from retrieval.models.graphs import Graph, has_graph
+from retrieval.models.region.classes import Taxonomy
 from retrieval.models.region.config import RegionConfig
-from retrieval.models.region.network import RegionNetwork, Regions
-from retrieval.models.region.text import TextBackbone
-from retrieval.models.region.text_graph import TextGraph
-from retrieval.models.region.windows import as_batch, find_regions, merge, zoomed, zooms
-from retrieval.models.resnet import fold_batch_norms
+from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections, area, intersection
+from retrieval.models.region.runtimes import Runtimes
+from retrieval.models.region.windows import (
+    LARGE_OBJECT,
+    Detector,
+    finest_zoom,
+    ground_resolution,
+    padded,
+    plan_windows,
+    scan,
+    zoomed,
+)
 
-DEFAULT_CONFIDENCE = 0.3
 CONTEXT = 96
-"""Pixels around a box that the network is shown with it."""
-
-
-class Detections(NamedTuple):
-    boxes: np.ndarray
-    confidences: np.ndarray
-    vectors: np.ndarray
-
-    @classmethod
-    def merged(cls, parts: "Sequence[Detections]") -> "Detections":
-        return cls(*(values.numpy() for values in merge([Regions(*map(torch.from_numpy, part)) for part in parts])))
+"""Pixels around a given box that the network is shown with it."""
+BEST_SIDES = (24, 160)
+"""A given box is zoomed to a longer side in this range."""
+CLASS_SYNONYM_COSINE = 0.75
+PART_INSIDE = 0.85
 
 
 class RegionModel:
     def __init__(
-        self, config: RegionConfig, network: RegionNetwork, classes: dict[str, str], texts: TextGraph | None = None
+        self,
+        config: RegionConfig,
+        taxonomy: Taxonomy,
+        detector: Detector,
+        embed_texts: Callable[[Sequence[str]], np.ndarray],
     ) -> None:
-        self.config, self.network, self.classes, self._texts = config, network, classes, texts
+        self.config, self.taxonomy, self.embed_texts, self._detector = config, taxonomy, embed_texts, detector
 
     @classmethod
     def open(cls, archive: Archive, device: str) -> "RegionModel":
-        config = RegionConfig(**archive.about["config"])
-        network = RegionNetwork(config)
-        archive.fill(network)
-        fold_batch_norms(network.eval())
-        if device == "cpu" and has_graph(archive, "trunk"):
-            network.pyramid.trunk_graph = Graph(archive, "trunk", threads=torch.get_num_threads())
-        return cls(config, network.to(device), archive.about["classes"], TextGraph.of(archive))
-
-    @cached_property
-    def backbone(self) -> TextBackbone:
-        return TextBackbone(self.config)
-
-    @torch.no_grad()
-    def find(
-        self, picture: ImageReader, min_confidence: float = DEFAULT_CONFIDENCE, part: int = 0, parts: int = 1
-    ) -> Detections:
-        """The objects in a picture, surest first."""
-        return Detections(
-            *(values.numpy() for values in find_regions(self.network, picture, min_confidence, part, parts))
-        )
-
-    @torch.no_grad()
-    def embed_boxes(self, picture: ImageReader, boxes: np.ndarray) -> np.ndarray:
-        """Vectors for given boxes [N, 4], each seen with its surroundings and at a size that the network knows."""
-        vectors, usual = np.empty((len(boxes), self.config.dimension), np.float32), zooms(picture)[0]
-        for row, box in enumerate(boxes):
-            longest = max(1, *(box[2:] - box[:2]))
-            zoom = float(np.clip(usual, 24 / longest, 160 / longest))
-            around = np.round(box + np.array([-1, -1, 1, 1]) * CONTEXT / zoom).astype(int)
-            x0, y0, x1, y1 = around.clip(0, picture.box[2:] * 2).tolist()
-            left, top, right, bottom = np.round(np.abs(around - (x0, y0, x1, y1)) * zoom).astype(int)
-            # A crop given as a query has no surroundings, so its edges stand in for them.
-            pixels = np.pad(zoomed(picture, (x0, y0, x1, y1), zoom), ((top, bottom), (left, right), (0, 0)), "edge")
-            batch = as_batch(pixels, self._device)
-            within = torch.tensor((box - np.tile(around[:2], 2))[None] * zoom, dtype=torch.float32, device=self._device)
-            vectors[row] = self.network.read(batch, self.network.maps(batch), [within]).vectors[0].cpu().numpy()
-        return vectors
-
-    @torch.no_grad()
-    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        if self._texts:
-            return self._texts.embed_texts(texts)
-        tokens, mask = self.backbone(texts)
-        vectors: np.ndarray = self.network.text(tokens.to(self._device), mask.to(self._device)).cpu().numpy()
-        return vectors
-
-    def class_chances(self, vectors: np.ndarray, descriptions: np.ndarray) -> np.ndarray:
-        """[regions, classes]: each region's softmax over the descriptions' vectors."""
-        logits = torch.from_numpy(vectors @ descriptions.T) / self.config.temperature
-        return logits.softmax(1).numpy()
+        runtimes = Runtimes(archive, device)
+        return cls(runtimes.config, Taxonomy.read(archive.about), runtimes.detect, runtimes.embed_texts)
 
     @property
-    def _device(self) -> torch.device:
-        return self.network.project.weight.device
+    def classes(self) -> dict[str, str]:
+        return self.taxonomy.classes
+
+    def find(
+        self,
+        image: ImageReader,
+        min_confidence: float = DEFAULT_CONFIDENCE,
+        part: int = 0,
+        parts: int = 1,
+        zoom: float | None = None,
+    ) -> Detections:
+        """The objects in an image, or in one of `parts` equal shares of its windows, by descending confidence."""
+        zoom = zoom or finest_zoom(image, self.config)
+        windows = plan_windows(image, zoom)
+        share = windows[part * len(windows) // parts : (part + 1) * len(windows) // parts]
+        scanned = filter(None, (scan(self._detector, image, window, min_confidence) for window in share))
+        possible = (self._of_possible_size(found, ground_resolution(image)) for found in scanned)
+        return self._without_parts(Detections.merged([Detections.empty(self.config.dimension), *possible]), zoom)
+
+    def embed_boxes(self, image: ImageReader, boxes: np.ndarray) -> np.ndarray:
+        """Vectors for given boxes [N, 4], each seen with its surroundings and at a size that the network knows."""
+        vectors, usual = np.empty((len(boxes), self.config.dimension), np.float32), finest_zoom(image, self.config)
+        for row, box in enumerate(boxes):
+            zoom = float(np.clip(usual, *np.divide(BEST_SIDES, max(1, *(box[2:] - box[:2])))))
+            around = np.round(box + np.array([-1, -1, 1, 1]) * CONTEXT / zoom).astype(int)
+            x0, y0, x1, y1 = around.clip(0, image.box[2:] * 2).tolist()
+            left, top, right, bottom = np.round(np.abs(around - (x0, y0, x1, y1)) * zoom).astype(int)
+            # A crop given as a query has no surroundings, so its edges stand in for them.
+            pixels = np.pad(zoomed(image, (x0, y0, x1, y1), zoom), ((top, bottom), (left, right), (0, 0)), "edge")
+            within = ((box - np.tile(around[:2], 2))[None] * zoom).astype(np.float32)
+            vectors[row] = self._detector(padded(pixels), np.array(np.inf, np.float32), within)[3][0]
+        return vectors
+
+    def class_probabilities(self, vectors: np.ndarray, descriptions: np.ndarray | None = None) -> np.ndarray:
+        """[regions, classes]: each region's softmax over some descriptions' vectors, by default the model's own."""
+        cosines = vectors @ (self._descriptions if descriptions is None else descriptions).T
+        weights = np.exp((cosines - 1) / self.config.temperature, dtype=np.float64)
+        return np.asarray(weights / weights.sum(1, keepdims=True))
+
+    def best_descriptions(self, vectors: np.ndarray, descriptions: np.ndarray | None = None) -> np.ndarray:
+        """For each region, the row of the description that labels it: by default, one of the model's own.
+
+        That is the nearest one. But a narrower one, such as "a red car" beside "a car", wins wherever it matches.
+        """
+        descriptions = self._descriptions if descriptions is None else descriptions
+        cosines = vectors @ descriptions.T
+        if self.config.match_cosine is not None:
+            is_narrower = (descriptions @ self._descriptions.T).max(1) < CLASS_SYNONYM_COSINE
+            cosines = cosines + is_narrower * (cosines >= self.config.match_cosine)
+        return np.asarray(cosines.argmax(1))
+
+    @cached_property
+    def _descriptions(self) -> np.ndarray:
+        return self.embed_texts(list(self.classes.values()))
+
+    def _of_possible_size(self, found: Detections, metres_per_pixel: float | None) -> Detections:
+        """There are no harbours of 4 m, and no cars of 100 m."""
+        if not metres_per_pixel or not self.taxonomy.metres:
+            return found
+        limits = np.array([self.taxonomy.metres.get(name, (0, np.inf)) for name in self.classes])
+        least, greatest = limits[self.best_descriptions(found.vectors)].T
+        lengths = found.longer_sides * metres_per_pixel
+        return found.take((least <= lengths) & (lengths <= greatest))
+
+    def _without_parts(self, found: Detections, zoom: float) -> Detections:
+        """A finer level may take the cab or a wheel of a near vehicle for another object. A rider is no such part."""
+        if not self.taxonomy.parents or not (large := found.longer_sides * zoom > LARGE_OBJECT).any():
+            return found
+        labels = np.array(list(self.classes))[self.best_descriptions(found.vectors)]
+        wholes = found.take(large & np.isin(labels, list(self.taxonomy.parents)))
+        inside = intersection(found.boxes[:, None], wholes.boxes) > PART_INSIDE * area(found.boxes)[:, None]
+        is_part = (inside & (found.confidences[:, None] < wholes.confidences)).any(1)
+        return found.take(~is_part | (labels == "person"))

@@ -1,80 +1,81 @@
-"""The SIAM-CML network. It has no classifier: a region's class is the description nearest its vector."""
+"""The SIAM-CML network. A region's class is not one of its outputs, but the description nearest the region's vector."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.models.detection._utils import BoxCoder
-from torchvision.models.detection.anchor_utils import AnchorGenerator
-from torchvision.models.detection.image_list import ImageList
-from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
-from torchvision.ops import MultiScaleRoIAlign, box_iou, clip_boxes_to_image, nms
+from torchvision.models.detection.rpn import RPNHead
+from torchvision.ops import nms, roi_align
 
-from retrieval.models.device import fast_precision
 from retrieval.models.region.config import RegionConfig
-from retrieval.models.region.pyramid import LEVELS, Pyramid
+from retrieval.models.region.pyramid import STRIDES, Pyramid
 from retrieval.models.region.text import TextEncoder
 
-ANCHOR_SIZES = ((20, 36), (56, 84), (128, 192), (280, 420))
-ANCHOR_SHAPES = (0.5, 1.0, 2.0)
-CUT = 7
-SAME_OBJECT_IOU, AGREEING_IOU = 0.5, 0.6
-VOTING_CONFIDENCE = 0.3
-"""It is fixed, so that an object has the same box whatever confidence is asked for."""
-
-BOX_CODER = BoxCoder(weights=(10, 10, 5, 5))
+POOLED_SIDE = 7
+MIDDLE_LEVEL_SIDE = 84
+"""A box of this size, up to twice this, is pooled from the second level."""
+PROPOSAL_IOU = 0.7
+HEAD_DELTA_SCALES = (10.0, 10.0, 5.0, 5.0)
 
 
-class Regions(NamedTuple):
+class Proposals(NamedTuple):
+    """The RPN's output at each of A anchors."""
+
+    logits: Tensor
+    """[N, A, classes]"""
     boxes: Tensor
-    """[N, 4]"""
-    confidences: Tensor
-    """[N]: that the box is an object at all, whatever its class."""
+    """[N, A, 4]"""
+    anchors: Tensor
+    """[A, 4]"""
+
+
+class HeadOutput(NamedTuple):
     vectors: Tensor
-    """[N, D], of unit length."""
-
-    def take(self, rows: Tensor | slice) -> "Regions":
-        return Regions(*(values[rows] for values in self))
-
-
-class Reading(NamedTuple):
-    """What the head makes of each box."""
-
-    vectors: Tensor
-    object_logits: Tensor
-    box_deltas: Tensor
+    """[boxes, D], of unit length."""
+    logits: Tensor
+    """[boxes]: that the box is an object at all, whatever its class."""
+    boxes: Tensor
+    """[boxes, 4], refined."""
 
 
-class FastRpnHead(RPNHead):  # type: ignore[misc]
-    """Convolves in 16 bits but answers in 32, which box arithmetic needs."""
+class ProposalNetwork(nn.Module):
+    def __init__(self, config: RegionConfig) -> None:
+        super().__init__()
+        self.config, anchors = config, len(config.anchor_sizes[0]) * len(config.anchor_ratios)
+        self.head = RPNHead(config.width, anchors)
+        self.head.cls_logits = nn.Conv2d(config.width, anchors * config.proposal_classes, kernel_size=1)
+        nn.init.normal_(self.head.cls_logits.weight, std=0.01)
+        nn.init.constant_(self.head.cls_logits.bias, -8)  # Nearly every anchor is background.
 
-    def forward(self, maps: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        with fast_precision(maps[0].device.type, self.training):
-            logits, deltas = super().forward(maps)
-        return [level.float() for level in logits], [level.float() for level in deltas]
+    def forward(self, maps: list[Tensor]) -> Proposals:
+        logits, deltas = self.head(maps)
+
+        def by_anchor(levels: list[Tensor], values: int) -> Tensor:
+            return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, values) for level in levels], 1)
+
+        anchors = torch.cat(list(map(self._anchors, maps, self.config.anchor_sizes, STRIDES)))
+        boxes = shifted(anchors, by_anchor(deltas, 4).float())
+        return Proposals(by_anchor(logits, self.config.proposal_classes).float(), boxes, anchors)
+
+    def _anchors(self, level: Tensor, sizes: list[int], stride: int) -> Tensor:
+        halves = [(size / r**0.5 / 2, size * r**0.5 / 2) for r in self.config.anchor_ratios for size in sizes]
+        around = torch.tensor([(-x, -y, x, y) for x, y in halves], device=level.device).round()
+        steps = (stride * torch.arange(length, device=level.device).float() for length in level.shape[2:])
+        y, x = torch.meshgrid(*steps, indexing="ij")
+        return (torch.stack([x, y, x, y], -1)[:, :, None] + around).reshape(-1, 4)
 
 
 class RegionNetwork(nn.Module):
     def __init__(self, config: RegionConfig) -> None:
         super().__init__()
+        self.config = config
         self.pyramid = Pyramid(config).to(memory_format=torch.channels_last)
-        anchors = AnchorGenerator(ANCHOR_SIZES, (ANCHOR_SHAPES,) * len(ANCHOR_SIZES))
-        self.rpn = RegionProposalNetwork(
-            anchors,
-            FastRpnHead(config.width, anchors.num_anchors_per_location()[0]),
-            fg_iou_thresh=0.6,
-            bg_iou_thresh=0.35,
-            batch_size_per_image=128,
-            positive_fraction=0.5,
-            pre_nms_top_n={"training": 150, "testing": 4 * config.proposals},
-            post_nms_top_n={"training": 64, "testing": config.proposals},
-            nms_thresh=0.7,
-        )
-        self.align = MultiScaleRoIAlign(list(LEVELS), CUT, sampling_ratio=1, canonical_scale=84)
+        self.rpn = ProposalNetwork(config).to(memory_format=torch.channels_last)
         self.head = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(config.width * CUT * CUT, config.head_width),
+            nn.Linear(config.width * POOLED_SIDE**2, config.head_width),
             nn.LayerNorm(config.head_width),
             nn.ReLU(),
             nn.Linear(config.head_width, config.head_width),
@@ -86,60 +87,71 @@ class RegionNetwork(nn.Module):
         nn.init.normal_(self.refine.weight, std=0.001)
         self.text = TextEncoder(config)
 
-    def maps(self, pixels: Tensor) -> dict[str, Tensor]:
-        with fast_precision(pixels.device.type, self.training):
-            maps: dict[str, Tensor] = self.pyramid(pixels)
-        return {name: level.float() for name, level in maps.items()}
+    def propose(self, pixels: Tensor) -> tuple[list[Tensor], Proposals]:
+        """Images [N, H, W, 3] to the maps that `read` takes, and the RPN's output."""
+        maps = self.pyramid(pixels)
+        # RoIAlign reads neither 16 bits nor channels-last.
+        return [level.float().contiguous() for level in maps[:-1]], self.rpn(maps)
 
-    def propose(
-        self, pixels: Tensor, maps: dict[str, Tensor], truth: list[Tensor] | None = None
-    ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """Each picture's proposed boxes and, given the true ones in training, the RPN's losses."""
-        images = ImageList(pixels.permute(0, 3, 1, 2), _sizes(pixels))
-        proposals, losses = self.rpn(images, maps, [{"boxes": boxes} for boxes in truth] if truth else None)
-        return proposals, losses
+    def read(self, maps: list[Tensor], images: Tensor, boxes: Tensor) -> HeadOutput:
+        """The head's output for `boxes` [B, 4], each in the image that `images` [B] numbers."""
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        areas, pooled, rows = sizes[:, 0] * sizes[:, 1], [], []
+        levels = (areas >= MIDDLE_LEVEL_SIDE**2).long() + (areas >= (2 * MIDDLE_LEVEL_SIDE) ** 2).long()
+        numbered = torch.cat([images[:, None].float(), boxes], 1)
+        for number, level in enumerate(maps):
+            rows.append((levels == number).nonzero()[:, 0])
+            pooled.append(roi_align(level, numbered[rows[-1]], POOLED_SIDE, 1 / STRIDES[number], sampling_ratio=1))
+        features = self.head(torch.cat(pooled)).float()[torch.cat(rows).argsort()]
+        with torch.autocast(boxes.device.type, enabled=False):  # 16 bits are too coarse for boxes and vectors.
+            deltas = self.refine(features) / torch.tensor(HEAD_DELTA_SCALES, device=boxes.device)
+            vectors = functional.normalize(self.project(features))
+            return HeadOutput(vectors, self.objectness(features)[:, 0], shifted(boxes, deltas))
 
-    def read(self, pixels: Tensor, maps: dict[str, Tensor], boxes: list[Tensor]) -> Reading:
-        cuts = self.align(_planar(maps), boxes, _sizes(pixels))
-        with fast_precision(pixels.device.type, self.training):
-            features = self.head(cuts)
-        features = features.float()
-        return Reading(
-            functional.normalize(self.project(features)), self.objectness(features)[:, 0], self.refine(features)
-        )
+    def forward(self, pixels: Tensor, min_confidence: Tensor, given: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The whole detector, on one image [1, H, W, 3]. This is what is exported to ONNX.
 
-    def find(self, pixels: Tensor, min_confidence: float) -> Regions:
-        """The objects in one picture, [1, H, W, 3]."""
-        maps, floor = self.maps(pixels), min(min_confidence, VOTING_CONFIDENCE)
-        proposals, _ = self.propose(pixels, maps)
-        maps = _planar(maps)  # Once for both readings.
-        first = self.read(pixels, maps, proposals)
-        likely = first.object_logits.sigmoid() >= floor / 2
-        boxes = BOX_CODER.decode_single(first.box_deltas[likely], proposals[0][likely])
-        boxes = clip_boxes_to_image(boxes, _sizes(pixels)[0])
+        Returns the boxes, confidences and vectors of the detections, before duplicates are merged,
+        and then the vectors of the `given` boxes.
+        """
+        config, (maps, proposals) = self.config, self.propose(pixels)
+        logits = proposals.logits[0].logsumexp(1)
+        rows = (logits.sigmoid() >= config.min_proposal_score).nonzero()[:, 0]
+        boxes, logits = clipped(proposals.boxes[0][rows], pixels), logits[rows]
+        rows = best_proposals(boxes, logits, config.proposals)
+        boxes, prior = boxes[rows], config.proposal_weight * logits[rows] + config.confidence_bias
+
+        def read(boxes: Tensor) -> HeadOutput:
+            return self.read(maps, torch.zeros_like(boxes[:, 0]), boxes)
+
+        first = read(boxes)
+        # A box that is dropped here for one threshold must not pass that threshold when a lower one is asked for.
+        ceiling = 2 * (prior + (1 - config.proposal_weight) * first.logits).sigmoid()
+        rows = (ceiling >= min_confidence).nonzero()[:, 0]
+        boxes = clipped(first.boxes[rows], pixels)
         # Read again at the refined box, so that a vector is like the one that this box gives as a query.
-        second = self.read(pixels, maps, [boxes])
-        confidences = ((first.object_logits[likely] + second.object_logits) / 2).sigmoid()
-        # The cap keeps a box that a higher floor never reads again from passing that floor.
-        confidences = confidences.minimum(2 * first.object_logits[likely].sigmoid())
-        regions = Regions(boxes, confidences, second.vectors)
-        regions = _voted(regions.take((confidences >= floor) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1)))
-        return regions.take(regions.confidences >= min_confidence)
+        second = read(boxes)
+        logits = prior[rows] + (1 - config.proposal_weight) * (first.logits[rows] + second.logits) / 2
+        return boxes, torch.minimum(logits.sigmoid(), ceiling[rows]), second.vectors, read(given).vectors
 
 
-def _voted(regions: Regions) -> Regions:
-    """Each object once: its surest box, averaged with those that agree with it."""
-    kept = nms(regions.boxes, regions.confidences, SAME_OBJECT_IOU)
-    voters = (box_iou(regions.boxes[kept], regions.boxes) > AGREEING_IOU) & (regions.confidences >= VOTING_CONFIDENCE)
-    voters[range(len(kept)), kept] = True
-    votes = functional.normalize(voters * regions.confidences, 1)
-    return Regions(votes @ regions.boxes, regions.confidences[kept], functional.normalize(votes @ regions.vectors))
+def best_proposals(boxes: Tensor, logits: Tensor, limit: int | None) -> Tensor:
+    """The rows that survive non-maximum suppression, best first."""
+    if limit is None:
+        kept: Tensor = nms(boxes, logits.sigmoid(), PROPOSAL_IOU)
+        return kept
+    rows = logits.argsort(descending=True)[: 8 * limit]
+    return rows[nms(boxes[rows], logits[rows], PROPOSAL_IOU)[:limit]]
 
 
-def _planar(maps: dict[str, Tensor]) -> dict[str, Tensor]:
-    """RoIAlign cannot read channels-last."""
-    return {name: maps[name].contiguous() for name in LEVELS}
+def shifted(boxes: Tensor, deltas: Tensor) -> Tensor:
+    """Faster R-CNN's box decoding: a shift in units of the box's size, and the logarithm of its growth."""
+    sizes = boxes[..., 2:] - boxes[..., :2]
+    centres = boxes[..., :2] + sizes * (0.5 + deltas[..., :2])
+    halves = sizes * deltas[..., 2:].clamp(max=math.log(64)).exp() / 2
+    return torch.cat([centres - halves, centres + halves], -1)
 
 
-def _sizes(pixels: Tensor) -> list[tuple[int, int]]:
-    return [(pixels.shape[1], pixels.shape[2])] * len(pixels)
+def clipped(boxes: Tensor, pixels: Tensor) -> Tensor:
+    x, y = boxes[:, 0::2].clamp(0, pixels.shape[2]), boxes[:, 1::2].clamp(0, pixels.shape[1])
+    return torch.stack([x[:, 0], y[:, 0], x[:, 1], y[:, 1]], 1)

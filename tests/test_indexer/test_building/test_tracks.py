@@ -5,7 +5,7 @@ import pytest
 
 from indexer.building.tracks import Tracker
 from retrieval.models.protocol import unit
-from retrieval.models.region.model import Detections
+from retrieval.models.region.detections import Detections
 
 RED, WHITE, PERSON = np.eye(3)
 

@@ -13,7 +13,7 @@ from indexer.building import video
 from indexer.building.executors import Models
 from retrieval import Collection
 from retrieval.exports import to_csv
-from retrieval.models.region.model import Detections
+from retrieval.models.region.detections import Detections
 from retrieval.search.details import details_of
 
 RATE = 10
