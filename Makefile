@@ -3,15 +3,15 @@ PORT ?= 8000
 BIN := .venv/bin
 SAMPLE := demo/drawn-sample
 
-# Each folder gets a collection of its own. Recipes read DATA from the environment, so any path is safe.
+# Each folder or file gets a collection of its own. Recipes read DATA from the environment, so any path is safe.
 DATA ?= $(SAMPLE)
 export DATA
-COLLECTION = "demo/$$(basename "$$DATA")-$$(cd "$$DATA" && pwd -P | cksum | cut -c1-4).sky"
+COLLECTION = "demo/$$(basename "$$DATA")-$$(realpath "$$DATA" | cksum | cut -c1-4).sky"
 
 .PHONY: demo test lint
 
 demo: .venv/installed $(filter $(SAMPLE),$(DATA))
-	@test -d "$$DATA" || { echo "$$DATA: no such folder." >&2; exit 1; }
+	@test -e "$$DATA" || { echo "$$DATA: no such file or folder." >&2; exit 1; }
 	@$(BIN)/skyseek index "$$DATA" -o $(COLLECTION)
 	@$(if $(filter no,$(REGIONS)),:,$(BIN)/skyseek index "$$DATA" -o $(COLLECTION) --regions) || echo "Going on with scenes alone." >&2
 	@$(BIN)/skyseek serve $(COLLECTION) --port $(PORT)

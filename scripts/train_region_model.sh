@@ -3,7 +3,7 @@
 #
 #   scripts/train_region_model.sh OUTPUT_FOLDER DATA_FOLDER...
 #
-# Between them, the data folders hold a folder for each dataset that region_sets.toml names; docs/region-model.md
+# Between them, the data folders hold a folder for each dataset that region_sets.toml names; docs/models.md
 # says what each is. The result is OUTPUT_FOLDER/region.safetensors.
 set -euo pipefail
 

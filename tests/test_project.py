@@ -74,7 +74,8 @@ def test_the_readmes_examples_run(skyseek, sample, tmp_path, monkeypatch, capsys
     monkeypatch.chdir(tmp_path)
     shutil.copytree(sample, "imagery")
     shutil.copy(next((sample / "images").iterdir()), "scene.jpg")
-    for line in re.findall(r"^skyseek (?!serve|train)(.*)", readme, re.M):
+    offline = re.sub(r"```sh\n[^`]*https://[^`]*```", "", readme)
+    for line in re.findall(r"^skyseek (?!serve|train)(.*)", offline, re.M):
         skyseek(*shlex.split(line, comments=True))
     exec(re.search(r"```python\n(.*?)```", readme, re.S)[1])
     assert "drawn_airport" in capsys.readouterr().out
