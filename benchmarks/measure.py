@@ -1,5 +1,6 @@
 """Timing a whole process, with its peak memory."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -51,6 +52,13 @@ def median_ms(work, inputs):
         work(one)
         times.append(1000 * (time.perf_counter() - start))
     return statistics.median(times)
+
+
+def cpu_description() -> str:
+    """The cores, and the instructions that decide the speed of 8-bit and 16-bit arithmetic."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    found = [flag for flag in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16") if flag in flags]
+    return f"{len(os.sched_getaffinity(0))} cores, with {', '.join(found) or 'no AVX2'}"
 
 
 def row(*cells: object) -> None:

@@ -1,31 +1,37 @@
-"""`skyseek index --regions` beside OWL-ViT B/32 on the same frames.
+"""`skyseek index --regions` beside YOLOv8s in ONNX Runtime, on the same frames and as whole processes.
 
-python -m benchmarks.regions FRAMES
+    python -m benchmarks.regions FRAMES YOLO_ONNX
+
+Untrained weights take as long as trained ones. Export them in a virtual environment of Ultralytics's own:
+`YOLO_OFFLINE=true yolo export model=yolov8s.yaml format=onnx imgsz=640 simplify=False`. The peer only decodes,
+resizes and runs its network, on a thread for each core. skyseek also encodes the scenes and writes a collection.
 """
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.measure import row, skyseek
+from benchmarks.measure import cpu_description, row, run, skyseek
 
-PEER_FRAMES = 12
+PEER = """
+import os, sys, numpy, onnxruntime
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from PIL import Image
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession(sys.argv[2], options)
+def detect(path):
+    pixels = numpy.asarray(Image.open(path).convert("RGB").resize((640, 640)), "f") / 255
+    session.run(None, {"images": pixels.transpose(2, 0, 1)[None].copy()})
+list(ThreadPoolExecutor(len(os.sched_getaffinity(0))).map(detect, Path(sys.argv[1]).rglob("*.jpg")))
+"""
 
-frames = sorted(Path(sys.argv[1]).rglob("*.jpg"))
+frames = len(list(Path(sys.argv[1]).rglob("*.jpg")))
 with tempfile.TemporaryDirectory() as scratch:
-    ours = len(frames) / skyseek("index", sys.argv[1], "-o", Path(scratch, "a.sky"), "--regions").seconds
-
-import torch  # noqa: E402
-from PIL import Image  # noqa: E402
-from transformers import OwlViTConfig, OwlViTForObjectDetection, OwlViTImageProcessor  # noqa: E402
-
-# The defaults are B/32 at 768 px, and random weights take as long as trained ones. Its start-up is not counted.
-model, processor = OwlViTForObjectDetection(OwlViTConfig()).eval(), OwlViTImageProcessor()
-with torch.no_grad():
-    for number, frame in enumerate(frames[: PEER_FRAMES + 1]):
-        if number == 1:
-            start = time.perf_counter()
-        model(input_ids=torch.ones(3, 16, dtype=torch.long), **processor(Image.open(frame), return_tensors="pt"))
-peer = PEER_FRAMES / (time.perf_counter() - start)
-row(f"{len(frames)} frames, frames/s", "skyseek", ours, "OWL-ViT", peer, f"{ours / peer:.1f}x")
+    ours = skyseek("index", sys.argv[1], "-o", Path(scratch, "a.sky"), "--regions")
+peer = run(sys.executable, "-c", PEER, *sys.argv[1:3])
+print(cpu_description())
+row(f"{frames} frames", "frames/s", "peak MB", "skyseek is")
+row("skyseek index --regions", frames / ours.seconds, ours.megabytes, "")
+row("YOLOv8s", frames / peer.seconds, peer.megabytes, f"{peer.seconds / ours.seconds:.1f}x")
