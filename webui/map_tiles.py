@@ -207,5 +207,5 @@ def draw_imagery(placed: PlacedFiles, tile: Tile, day: str | None, snapshot: Sna
             unreadable = True
             continue
         solid = colours[:, 3] > 200
-        pixels[rows[solid], columns[solid]] = colours[solid] | np.uint8([0, 0, 0, 255])
+        pixels[rows[solid], columns[solid]] = colours[solid] | np.array([0, 0, 0, 255], np.uint8)
     return DrawnTile(Image.fromarray(pixels), sampler.pending, unreadable)

@@ -51,7 +51,7 @@ class _Unfinished(Exception):
 
     def __init__(self, drawn: DrawnTile) -> None:
         self.response = Response(encoded(drawn.image), mimetype="image/png", headers={"Cache-Control": "no-store"})
-        self.response.retry_after = RETRY_SECONDS["pending" if drawn.pending else "unreadable"]  # type: ignore[assignment]
+        self.response.retry_after = RETRY_SECONDS["pending" if drawn.pending else "unreadable"]
 
 
 @routes.get("/map/<z>/<x>/<y>", responses=IMAGE)
