@@ -1,5 +1,7 @@
 """The `skyseek` command. Each package adds its own commands through entry points, and imports lazily within them."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -46,6 +48,9 @@ class Notices(logging.Handler):
 @click.option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors.")
 def main(quiet: bool) -> None:
     """Search satellite and traffic imagery by typing what you want to see."""
+    # Collecting garbage among freshly imported modules, and again at exit, would take a sixth of a cold search.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # As JSON and GeoJSON must be, whatever the locale.

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from retrieval.counting import Count
 from retrieval.crops import save_crops
 from retrieval.errors import CollectionError, QueryError
 from retrieval.files import claim_output
 from retrieval.location import locate
 from retrieval.models.device import choose_device
 from retrieval.query import Answer, Hit, Query
-from retrieval.search.counts import Count, Counts, count_items
+from retrieval.search.counts import Counts, count_items
 from retrieval.search.details import Details, Overview, details_of, overview_of, taught_counts
 from retrieval.search.embedding import Models
 from retrieval.search.milvus import Milvus

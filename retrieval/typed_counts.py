@@ -32,11 +32,13 @@ _RANGES: dict[str, tuple[int | None, int | None]] = {
     "(?:exactly|precisely|only|just) #": (0, 0),
     "#": (0, 0),
 }
-_QUANTITY = re.compile(
+# Compiling this takes as long as a search, so it is left until a text has a word that could start a count.
+_QUANTITY = (
     r"(?<![\w/-])(?<![0-9][.,:])(?:"
     + "|".join(f"(?P<range{n}>{form.replace('#', _NUMBER)})" for n, form in enumerate(_RANGES))
     + r"|(?P<none>no|without(?: any)?)) (?=[^\W\d])"
 )
+_COUNT_WORDS = frozenset([*_VALUES, "dozen", "hundred", "no", "without"])
 _AFTER = re.compile(r" (?:(?P<more>or more|at least)|or (?:fewer|less)|at most)\b(?! (?:than|[0-9]))")
 _SYNONYMS = (
     {"car", "automobile"},
@@ -89,7 +91,8 @@ class Reading(NamedTuple):
 def read_counts(text: str, classes: Collection[str]) -> Reading:
     typed = " ".join(text.split())
     lowered = "".join(letter.lower()[0] for letter in typed)  # One for one, so that positions hold in both.
-    if not (quantities := list(_QUANTITY.finditer(lowered))):
+    may_count = any(word in _COUNT_WORDS or word.isdigit() for word in re.findall("[a-z]+|[0-9]", lowered))
+    if not may_count or not (quantities := list(re.finditer(_QUANTITY, lowered))):
         return Reading([], text, [])
     names, counts, notices = class_spellings(classes), [], []
     rest, position, only_absences = "", 0, True

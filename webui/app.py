@@ -4,9 +4,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from flask import Blueprint, Flask
+from flask import Blueprint, Flask, Request
 from flask.json.provider import DefaultJSONProvider
 from flask_openapi3 import Info, OpenAPI  # type: ignore[attr-defined]
+from werkzeug.datastructures import ImmutableMultiDict
 from xstatic.pkg import leaflet
 
 from retrieval import Collection, limits
@@ -27,6 +28,17 @@ class JsonProvider(DefaultJSONProvider):
             raise ValueError("the JSON is nested too deeply") from None
 
 
+class Arguments(ImmutableMultiDict[str, str]):
+    """flask-openapi3 asks for every declared parameter, and Werkzeug makes an exception for each that is absent."""
+
+    def get(self, key: str, default: Any = None, type: Any = None) -> Any:
+        return super().get(key, default, type) if key in self else default
+
+
+class QuickRequest(Request):
+    parameter_storage_class = Arguments
+
+
 def create_app(
     opened: Collection, token: str | None = None, basemap: str | None = None, read_only: bool = False
 ) -> Flask:
@@ -41,7 +53,7 @@ def create_app(
         static_folder=Path(__file__).with_name("static"),
     )
     app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = limits.UPLOAD_BYTES
-    app.json = JsonProvider(app)
+    app.json, app.request_class = JsonProvider(app), QuickRequest
     app.extensions["skyseek"] = Service(opened, basemap, read_only)
     guard(app, token, basemap)
     handle_errors(app)

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from retrieval.cli import declared_options
+from retrieval.counting import Count
 from retrieval.exports import COUNT_FORMATS, count_table
 from retrieval.filters import Filter
-from retrieval.search.counts import Count
 from retrieval.terminal import log, print_table
 
 

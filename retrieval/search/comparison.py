@@ -25,7 +25,8 @@ MIN_CORRELATION = 0.7
 MAX_GAIN = 1.6
 MAX_ROOF_METRES = 400
 """A new white patch that is larger than this is a cloud, however sharp its edge."""
-MIN_CLOUD_LEVEL = 120
+THIN_CLOUD, LARGE_CLOUD, BRIGHT_CLOUD, OVEREXPOSED = 120, 150, 205, 225
+"""Levels of a patch's darkest colour, from the least that any cloud has."""
 CLOUD_MARGIN = 5
 """Cells around a cloud's white part, where it thins out."""
 SOFT_EDGE = 0.2
@@ -123,11 +124,10 @@ def _clouds(
     """White patches that the other date lacks, with a margin. One with a sharp edge is taken for a roof."""
     darkest = _darkest(cells)
     contrast = darkest - _darkest(other)
-    is_grey = darkest > -0.75 * _darkest(-cells)
-    white = valid & is_grey & (contrast > 25 + np.clip(np.median(contrast), 0, 30))
+    greyness = darkest / -_darkest(-cells - 1)
+    white = valid & (greyness > 0.75) & (contrast > 25 + np.clip(np.median(contrast), 0, 30))
     patches, _ = ndimage.label(white)
-    sizes, clouds = np.bincount(patches.ravel()), np.zeros_like(white)
-    bright = np.bincount(patches[white & (darkest > MIN_CLOUD_LEVEL)], minlength=1)
+    bright, clouds = np.bincount(patches[white & (darkest > THIN_CLOUD)], minlength=1), np.zeros_like(white)
     if not len(numbers := np.flatnonzero(bright >= 4)):
         return clouds
     # The steepest slope in and around each cell, in levels per pixel.
@@ -137,13 +137,17 @@ def _clouds(
     edges = ndimage.maximum_filter(valid & ~white, 3)
     for number in numbers:
         patch = patches == number
-        edge = slope[patch & edges]
-        soft = not len(edge) or np.median(edge) < SOFT_EDGE * np.quantile(contrast[patch], 0.9)
-        smooth = np.median(slope[patch]) < 10
-        on_border = sum(int(side.sum()) for side in (patch[0], patch[-1], patch[:, 0], patch[:, -1]))
-        overexposed = np.median(darkest[patch]) > 225 and (sizes[number] > CELLS**2 / 8 or on_border > CELLS / 2)
-        too_large = overexposed or sizes[number] > roof_cells**2
-        if (soft and np.quantile(slope[patch], 0.25) < 20) or (smooth and too_large):
+        size, core = patch.sum(), patch & (darkest >= np.median(darkest[patch]))
+        level, roughness, edge = np.median(darkest[core]), np.median(slope[core]), slope[patch & edges]
+        is_large = size > CELLS**2 / 8
+        # Sand and concrete are pale too. A large cloud is brighter than they are, or else greyer and smoother.
+        is_plain = level > LARGE_CLOUD and np.median(greyness[core]) > 0.86 and np.quantile(slope[core], 0.8) < 7
+        if roughness > 20 or (is_large and level < BRIGHT_CLOUD and not is_plain):
+            continue
+        is_soft = not len(edge) or np.median(edge) < SOFT_EDGE * np.quantile(contrast[patch], 0.9)
+        on_border = sum(side.sum() for side in (patch[0], patch[-1], patch[:, 0], patch[:, -1]))
+        is_overexposed = level > OVEREXPOSED and (is_large or on_border > CELLS / 2)
+        if is_soft or (roughness < 10 and (is_overexposed or (size > roof_cells**2 and level > LARGE_CLOUD))):
             clouds |= patch
     return np.asarray(ndimage.maximum_filter(clouds, 2 * CLOUD_MARGIN + 1))
 

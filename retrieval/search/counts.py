@@ -1,17 +1,15 @@
 """`count`: how many items pass a filter, by label, file, area or time."""
 
-
-
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from retrieval.counting import SECONDS, Count
 from retrieval.errors import CollectionError, QueryError
 from retrieval.filters import NO_REGIONS, Filter
-from retrieval.options import clean_options, option, options_of
 from retrieval.store import columns
 from retrieval.store.columns import NO_TIME, Coded
 from retrieval.store.items import placed_items
@@ -19,51 +17,9 @@ from retrieval.store.items import placed_items
 if TYPE_CHECKING:
     from shapely import Geometry
 
-    from retrieval.areas import Area
     from retrieval.search.reader import Reader
 
-SECONDS = {"minute": 60, "hour": 3600, "day": 86_400}
-KEYS = ("label", "file", "area", *SECONDS)
-
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Count:
-    """What to count."""
-
-    by: Sequence[str] = option(
-        "Give a row for each of these. An area is a polygon of --within. Without it, a row for each label.",
-        multiple=True,
-        choices=KEYS,
-    )
-    target: str | None = option(
-        "What to count. Without it, the set that the label is in, or regions if there are any.",
-        name="in",
-        choices=("images", "regions"),
-    )
-    filter: Filter = field(default=Filter())
-    areas: "Sequence[Area]" = ()
-
-    def __post_init__(self) -> None:
-        clean_options(self)
-        if "area" in self.by and not self.areas:
-            raise QueryError("Counting by area needs polygons. Give their file with --within.", "within")
-
-    @classmethod
-    def of(cls, **options: Any) -> Self:
-        """From options and filters side by side, as the command line and HTTP have them."""
-        filters = {name: options.pop(name) for name in options_of(Filter) if name in options}
-        by = options.get("by") or ()
-        if filters.get("within") is not None and "area" in ([by] if isinstance(by, str) else by):
-            from retrieval.areas import read_areas, union_of
-
-            try:
-                options["areas"] = read_areas(filters["within"])
-            except ValueError as error:
-                raise QueryError(f"within {error}.", "within") from error
-            filters["within"] = union_of(options["areas"])
-        return cls(filter=Filter(**filters), **options)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from flask import Response
 from pydantic import BaseModel, Field, create_model
 
+from retrieval.counting import Count
 from retrieval.exports import COUNT_FORMATS, FORMATS
-from retrieval.search.counts import Count, count_items
+from retrieval.search.counts import count_items
 from webui.api.errors import api_routes
 from webui.api.schemas import FilterParameters, parameters_of
 from webui.service import reading

@@ -50,6 +50,12 @@ def test_a_new_roof_is_found_where_it_is_under_other_light(compared, colour):
     assert compared(GROUND, later).spot == pytest.approx((70, 120, 130, 180), abs=8)
 
 
+@pytest.mark.parametrize("kind", ["airport", "beach"])
+def test_pale_ground_is_not_taken_for_a_cloud(compared, kind):
+    x0, y0, x1, y1 = compared(GROUND, np.asarray(scene(0, kind, 256))).spot
+    assert (x1 - x0) * (y1 - y0) > 256**2 / 2
+
+
 def test_a_white_patch_too_large_for_a_roof_is_a_cloud(compared):
     assert compared(GROUND, np.where(SQUARE, 240, GROUND), metres=10).spot is None
 
