@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -47,11 +48,14 @@ def weak_region_match(model: RegionModel, hits: Sequence[Hit]) -> list[str]:
     ]
 
 
+_spellings = lru_cache(maxsize=8)(class_spellings)
+
+
 def mention_regions(text: str, classes: Sequence[str]) -> list[str]:
     """A notice, if the text names one of the collection's classes of objects."""
     words = " ".join(re.findall(r"\w+", text.lower()))
-    for spelling, name in class_spellings(classes).items():
+    for spelling, name in _spellings(tuple(classes)).items():
         # A car park is a scene, and not a car.
-        if re.search(rf"\b{re.escape(spelling)}\b(?! (?:park|stop|station|lot)s?\b)", words):
+        if spelling in words and re.search(rf"\b{re.escape(spelling)}\b(?! (?:park|stop|station|lot)s?\b)", words):
             return [f"This collection also has regions. Search in regions to find individual {plural(name)}."]
     return []

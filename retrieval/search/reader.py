@@ -36,6 +36,8 @@ class Reader:
         answers = (answer for _, batch in batches for answer in self._answer_batch(list(batch), strict))
         return [
             replace(answer, counts=typed.counts, notices=typed.notices + answer.notices)
+            if typed.counts or typed.notices
+            else answer
             for answer, (_, typed) in zip(answers, read, strict=True)
         ]
 

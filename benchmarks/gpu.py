@@ -1,6 +1,6 @@
 """Search on a GPU beside FAISS's flat GPU index, on collections from `benchmarks.vectors`.
 
-python -m benchmarks.card WORK ROWS...
+python -m benchmarks.gpu WORK ROWS...
 """
 
 import sys
