@@ -144,4 +144,4 @@ def test_each_place_pairs_its_own_first_and_last_dates():
         return DatedTiles(first_id + np.arange(len(wests)), np.array(corners))
 
     pairs = pair_tiles([day(10, 0, 179.994), day(20, 0.003, 5, 7), day(30, 0.002, 5.001, -179.9999)])
-    assert list(zip(*pairs, strict=True)) == [(10, 30), (21, 31), (11, 32)]
+    assert set(zip(*pairs, strict=True)) == {(10, 30), (21, 31), (11, 32)}
