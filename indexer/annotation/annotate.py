@@ -4,8 +4,11 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from indexer.annotation.formats import LabelledImage, LabelledObject
 from indexer.annotation.output import Output
+from indexer.annotation.taught import Taught
 from indexer.datasets.classes import describe, read_classes
 from indexer.datasets.dataset import Dataset
 from retrieval.errors import DatasetError, ImageError
@@ -20,22 +23,52 @@ STANDARD_SPLITS = ("train", "val", "test")
 
 
 class Labeller:
-    """Finds objects, and names each by the nearest class description."""
+    """Finds objects, and names each by its likeliest taught class, or else by the nearest class description."""
 
-    def __init__(self, model: str | Path | None, classes: str | Path | None, min_confidence: float, device: str):
-        self._model, self._min_confidence = load_region_model(find_model(model, "region"), device), min_confidence
+    def __init__(
+        self,
+        model: str | Path | None,
+        classes: str | Path | None,
+        min_confidence: float,
+        device: str,
+        taught: Taught | None,
+    ):
+        self._min_confidence, self._taught = min_confidence, taught
+        own = taught.classes if taught else {}
+        named = read_classes(classes) if classes else None
+        if named is None and taught and not taught.of("regions"):
+            named = dict.fromkeys(own)
+        self.classes = list(named or ())
+        self._model = None
+        if named and all(name in own and own[name].target == "images" for name in named):
+            return
+        source = taught.region_model if taught and taught.region_model else find_model(model, "region")
+        if model and find_model(model, "region").fingerprint != source.fingerprint:
+            raise DatasetError(f"The classes were taught with the region model {source}. Leave out --model to use it.")
+        self._model = load_region_model(source, device)
         known = self._model.classes
-        wanted = describe(read_classes(classes), known) if classes else known
-        self.classes = list(wanted)
+        self.classes = self.classes or list(dict.fromkeys([*known, *(taught.of("regions") if taught else ())]))
         # The model's other classes compete too, or asking for buses alone would make a bus of every car.
-        others = [text for name, text in known.items() if name not in wanted]
-        self._descriptions = self._model.embed_texts([*wanted.values(), *others])
+        described = {
+            **known,
+            **describe({name: text for name, text in (named or {}).items() if name not in own}, known),
+        }
+        self._indices = np.array([self.classes.index(name) if name in self.classes else -1 for name in described])
+        self._descriptions = self._model.embed_texts(list(described.values()))
 
     def label(self, image: ImageReader) -> list[LabelledObject]:
+        if not self._model:
+            return []
         boxes, confidences, vectors = self._model.find(image, self._min_confidence)
-        nearest = (vectors @ self._descriptions.T).argmax(1)
-        found = map(LabelledObject, nearest.tolist(), boxes.clip(0, image.box[2:] * 2).tolist(), confidences.tolist())
-        return [one for one in found if one.class_index < len(self.classes)]
+        indices, best = self._indices[self._model.best_descriptions(vectors, self._descriptions)], np.zeros(len(boxes))
+        for index, name in enumerate(self.classes):
+            if self._taught and name in self._taught.of("regions"):
+                probabilities = self._taught.probabilities(name, vectors)
+                wins = (probabilities >= 0.5) & (probabilities > best)
+                indices[wins], best[wins] = index, probabilities[wins]
+        scores = confidences * np.where(best, best, 1)
+        found = map(LabelledObject, indices.tolist(), boxes.clip(0, image.box[2:] * 2).tolist(), scores.tolist())
+        return [one for one in found if one.class_index >= 0]
 
 
 def annotate(
@@ -44,6 +77,7 @@ def annotate(
     format: str = "coco",
     *,
     classes: str | Path | None = None,
+    taught: str | Path | None = None,
     model: str | Path | None = None,
     min_confidence: float = 0.5,
     every: float = 1.0,
@@ -54,6 +88,7 @@ def annotate(
     """Write a dataset of images and labels into the folder `output`, or COCO labels alone if it ends in .json.
 
     A video gives a frame `every` so many seconds. `captions` names the file that gives the images' splits.
+    `taught` is a collection whose taught classes are used too.
     """
     if not (math.isfinite(every) and every >= 0.001):
         raise DatasetError(f"--every takes a number of seconds, 0.001 or more; not {every}.")
@@ -62,14 +97,25 @@ def annotate(
     paths = [path for path in dataset.paths() if not destination.holds(path)]
     for path, reason in dataset.listing.unreadable.items():
         log.warning("Skipped %s: %s.", path, reason)
-    labeller, images = Labeller(model, classes, min_confidence, device), []
+    user_classes = Taught(taught) if taught else None
+    labeller, images = Labeller(model, classes, min_confidence, device, user_classes), []
+    tile_classes = [
+        (name, index)
+        for index, name in enumerate(labeller.classes)
+        if user_classes and name in user_classes.of("images")
+    ]
+    if user_classes and tile_classes:
+        user_classes.require_indexed(dataset.root)
     with progress("Finding objects", len(paths)) as advance:
         for path in paths:
             # Any other split is held out, as it is from `train`.
             split = name if (name := dataset.split_of(path)) in (None, *STANDARD_SPLITS) else "test"
             try:
                 for time, reader in _images_in(dataset.root / path, every):
-                    image = LabelledImage(path, path, reader.width, reader.height, labeller.label(reader), split, time)
+                    objects = labeller.label(reader)
+                    if user_classes:
+                        objects += user_classes.tiles(tile_classes, dataset.root / path, time, reader)
+                    image = LabelledImage(path, path, reader.width, reader.height, objects, split, time)
                     images += destination.add(image, reader)
             except ImageError as error:
                 log.warning("Skipped %s", error)

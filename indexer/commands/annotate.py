@@ -26,6 +26,9 @@ from retrieval.terminal import counted, log
 @click.option(
     "--classes", metavar="FILE", help="The classes to write, as `name: description` lines. [default: the model's]"
 )
+@click.option(
+    "--taught", type=click.Path(path_type=Path), metavar="COLLECTION", help="Use this collection's taught classes too."
+)
 @click.option("--model", "--region-model", "model", help="A region model. [default: bundled]")
 @click.option(
     "--min-confidence",

@@ -14,7 +14,6 @@ from retrieval.teaching.lesson import Lesson
 from retrieval.terminal import counted, log, print_table
 
 if TYPE_CHECKING:
-    from retrieval.teaching.estimate import Interval
     from retrieval.teaching.teacher import TaughtClass
 
 
@@ -44,12 +43,11 @@ def teach(collection: Path, name: str | None, text: str | None, form: str, **opt
     if form == "json":
         click.echo(to_json(progress.hits), nl=False)
     elif progress.hits:
-        columns = [place for place, column in enumerate(TABLE_HEADER) if column != "score"]
-        header, *rows = ([row[place] for place in columns] for row in [TABLE_HEADER, *table_rows(progress.hits)])
-        print_table(list(map(str, header)), rows)
+        score, rows = TABLE_HEADER.index("score"), table_rows(progress.hits)
+        print_table(TABLE_HEADER, [[*row[:score], None, *row[score + 1 :]] for row in rows])
     if taught := progress.taught:
         log.info(
-            "%s: %s, from %d yes and %d no.", taught.name, counted(taught.members, "member"), taught.yes, taught.no
+            "%s has %s, from %d yes and %d no.", taught.name, counted(taught.members, "member"), taught.yes, taught.no
         )
         if taught.estimate:
             figures = "; ".join(f"{name} {figure}" for name, figure in _figures(taught).items() if figure)
@@ -71,12 +69,9 @@ def _print_classes(classes: "list[TaughtClass]", form: str) -> None:
 
 
 def _figures(taught: "TaughtClass") -> dict[str, str | None]:
-    def words(interval: "Interval | None", form: str) -> str | None:
-        return interval and f"{interval.value:{form}}, between {interval.low:{form}} and {interval.high:{form}}"
+    def words(name: str, form: str) -> str | None:
+        if not (interval := getattr(taught.estimate, name, None)):
+            return None
+        return f"{interval.value:{form}}, between {interval.low:{form}} and {interval.high:{form}}"
 
-    estimate = taught.estimate
-    return {
-        "true total": words(estimate and estimate.total, ","),
-        "precision": words(estimate and estimate.precision, ".0%"),
-        "recall": words(estimate and estimate.recall, ".0%"),
-    }
+    return {"true total": words("total", ","), "precision": words("precision", ".0%"), "recall": words("recall", ".0%")}

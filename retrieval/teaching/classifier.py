@@ -56,7 +56,7 @@ class Learner:
         """The rows of `candidates` most worth judging: those whose verdict is least certain, and unlike each other.
 
         Certainty comes from the Laplace approximation of the posterior. Each choice is taken as already judged, which
-        makes its neighbours more certain. If the text has found no example, most choices explore.
+        makes its neighbours more certain. If the text has found no example, every other choice explores.
         """
         inputs, own = self._inputs(self._vectors), self._inputs(candidates)
         known = sigmoid(self._vectors @ classifier[:-1] + classifier[-1])
@@ -67,7 +67,7 @@ class Learner:
             deviations = np.sqrt(covariance.diagonal().clip(1e-6))
             if self.has_examples:
                 merits = -np.abs(logits) / deviations
-            elif (len(self._judged) and turn % 3) or not self._text.any():
+            elif (len(self._judged) and turn % 2) or not self._text.any():
                 merits = self._coverage(candidates, chosen)
             else:
                 merits = logits + (0.5 + len(self._judged) / 10) * deviations

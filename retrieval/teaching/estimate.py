@@ -31,13 +31,26 @@ MIN_SCALE = 10
 """Stands in for that number if there are fewer members."""
 
 GRID_STEP = 0.25
-LOG_ODDS = np.arange(-20, 7, GRID_STEP)
-FIRST_STRATUM = (2.0, 3.0)
-"""The prior mean and standard deviation of its log-odds."""
-FALLS = (1.0, 6.0)
-"""As the rank doubles, the log-odds fall by an exponential amount. Its mean is one of these, each equally likely."""
-RISE = 0.25
-"""They may also rise, by about this much."""
+LOG_ODDS = np.arange(-20, 11, GRID_STEP)
+RISE = 0.3
+"""From one stratum to the next the log-odds may also rise, by about this much."""
+
+
+class _Prior(NamedTuple):
+    """One way in which the log-odds may run down the ranking."""
+
+    probability: float
+    first: tuple[float, float]
+    """Their mean and standard deviation in the first stratum."""
+    falls: tuple[float, ...]
+    """As the rank doubles they fall by an exponential amount. Its mean is one of these, each equally likely."""
+
+
+PRIORS = (
+    _Prior(0.3, (8.0, 2.5), (1.0, 8.0)),  # The classifier's members are nearly all right.
+    _Prior(0.5, (1.5, 3.0), (0.3, 1.2, 6.0)),
+    _Prior(0.2, (-3.0, 2.5), (0.15,)),  # It knows next to nothing.
+)
 
 
 @dataclass(frozen=True)
@@ -109,24 +122,17 @@ class Sample:
     @cached_property
     def _rates(self) -> np.ndarray:
         """[draws, strata]: the share of true members in each stratum, drawn from the posterior."""
-        generator, chances = np.random.default_rng(self._seed), sigmoid(LOG_ODDS)
-        joint = np.exp(-(((LOG_ODDS - FIRST_STRATUM[0]) / FIRST_STRATUM[1]) ** 2) / 2)[None]
-        joints = []  # For each stratum, [log-odds of the one before, its own].
-        for number, stratum in enumerate(self._strata):
-            if number:
-                doublings = np.log2(stratum.middle_rank / self._strata[number - 1].middle_rank)
-                joint = joint.sum(0)[:, None] * _transitions(doublings)
-            yes, no = sum(stratum.sampled), stratum.sampled.count(False)
-            evidence = yes * np.log(chances) + no * np.log1p(-chances)
-            joint = joint * np.exp(evidence - evidence.max()) + 1e-300
-            joints.append(joint := joint / joint.sum())
-        if not joints:
+        if not self._strata:
             return np.empty((DRAWS, 0))
-        cells = [_draw(joints[-1].sum(0)[None], np.zeros(DRAWS, int), generator)]
-        for joint in joints[:0:-1]:
-            cells.append(_draw(joint.T, cells[-1], generator))
-        log_odds = LOG_ODDS[np.column_stack(cells[::-1])]
-        return sigmoid(log_odds + GRID_STEP * generator.uniform(-0.5, 0.5, log_odds.shape))
+        generator, draws = np.random.default_rng(self._seed), []
+        evidences, filtered = zip(*(_filter(self._strata, prior) for prior in PRIORS), strict=True)
+        weights = np.exp(np.subtract(evidences, max(evidences)))
+        for count, joints in zip(generator.multinomial(DRAWS, weights / weights.sum()), filtered, strict=True):
+            cells = [_draw(joints[-1].sum(0)[None], np.zeros(count, int), generator)]
+            for joint in joints[:0:-1]:
+                cells.append(_draw(joint.T, cells[-1], generator))
+            draws.append(LOG_ODDS[np.column_stack(cells[::-1])])
+        return sigmoid(np.vstack(draws) + GRID_STEP * generator.uniform(-0.5, 0.5, (DRAWS, len(self._strata))))
 
 
 def _stratify(members: Members, seed: int, count: int) -> list[_Stratum]:
@@ -151,18 +157,34 @@ def _stratify(members: Members, seed: int, count: int) -> list[_Stratum]:
     return strata
 
 
-def _transitions(doublings: float) -> np.ndarray:
-    """[from, to]: the prior of a stratum's log-odds, given those of the one before."""
-    falls = LOG_ODDS[:, None] - LOG_ODDS
-    kernels = [np.exp(np.minimum(-falls / (mean * doublings), falls / RISE)) for mean in FALLS]
-    return np.asarray(np.mean([kernel / kernel.sum(1, keepdims=True) for kernel in kernels], 0))
+def _filter(strata: list[_Stratum], prior: _Prior) -> tuple[float, list[np.ndarray]]:
+    """The log of the prior's evidence, and for each stratum the joint of [the log-odds before it, its own]."""
+    shares, falls = sigmoid(LOG_ODDS), LOG_ODDS[:, None] - LOG_ODDS
+    joint = _normalised(np.exp(-(((LOG_ODDS - prior.first[0]) / prior.first[1]) ** 2) / 2)[None])
+    evidence, joints = np.log(prior.probability), []
+    for number, stratum in enumerate(strata):
+        if number:
+            doublings = np.log2(stratum.middle_rank / strata[number - 1].middle_rank)
+            exponents = (np.minimum(-falls / (mean * doublings), falls / RISE) for mean in prior.falls)
+            steps = [_normalised(np.exp(exponent.clip(-200))) for exponent in exponents]
+            joint = joint.sum(0)[:, None] * np.mean(steps, 0)
+        likelihoods = sum(stratum.sampled) * np.log(shares) + stratum.sampled.count(False) * np.log1p(-shares)
+        joint = joint * np.exp(likelihoods - likelihoods.max()) + 1e-200
+        evidence += np.log(joint.sum())
+        joints.append(joint := joint / joint.sum())
+    return evidence, joints
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
 def _draw(weights: np.ndarray, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """For each of `rows`, a column chosen in proportion to that row's weights."""
     count, width = weights.shape
-    running = (weights / weights.sum(1, keepdims=True)).cumsum(1) + np.arange(count)[:, None]
-    return (np.searchsorted(running.ravel(), rows + generator.random(len(rows))) - width * rows).clip(0, width - 1)
+    running = _normalised(weights).cumsum(1) + np.arange(count)[:, None]
+    columns = np.searchsorted(running.ravel(), rows + generator.random(len(rows))) - width * rows
+    return np.asarray(columns.clip(0, width - 1))
 
 
 def _interval(draws: np.ndarray) -> Interval:

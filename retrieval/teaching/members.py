@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 SAME_PIXELS = 0.98
 """The cosine above which two vectors of one place show the same thing."""
+SAME_VECTOR = 0.9999
+"""The same, where the place is not known."""
 SAME_OBJECT_IOU = 0.5
 
 
@@ -60,6 +62,14 @@ def members_of(snapshot: "Snapshot", catalog: Catalog, taught: StoredClass) -> M
     ids = locate(snapshot, catalog, taught.target, taught.judgements)
     verdicts = {id: judgement.verdict for id, judgement in zip(ids, taught.judgements, strict=True) if id}
     return Members(live_ids(snapshot, taught.target), logits, verdicts, frozenset(filter(None, ids[: taught.trained])))
+
+
+def probabilities_of(taught: StoredClass, vectors: np.ndarray) -> np.ndarray:
+    """For vectors [N, D] that are not in the collection. One that is a judged item over again gets its verdict."""
+    probabilities = sigmoid(vectors @ taught.weights[:-1] + taught.weights[-1])
+    for judgement in taught.judgements:
+        probabilities[vectors @ judgement.vector >= SAME_VECTOR] = judgement.verdict
+    return probabilities
 
 
 def live_ids(snapshot: "Snapshot", target: str) -> np.ndarray:

@@ -116,7 +116,7 @@ def _describe(reader: Reader, taught: StoredClass, sample: Sample | None = None)
         no=len(verdicts) - sum(verdicts),
         members=len(members.member_ids),
         sampled=sample.size if sample else 0,
-        estimate=sample and sample.estimate(),
+        estimate=sample.estimate() if sample else None,
     )
 
 
