@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.measure import row
-from indexer.evaluation.evaluate import Benchmark
+from indexer.evaluation.benchmarks import Benchmark
 from indexer.evaluation.recall import Recall
 from indexer.training.pixels import load_pixels
 from retrieval.models.device import has_cuda

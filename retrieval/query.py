@@ -12,7 +12,7 @@ from retrieval.errors import QueryError
 from retrieval.filters import Filter
 from retrieval.options import clean_options, option, options_of
 from retrieval.store.layout import TARGETS
-from retrieval.typed_counts import Reading, TypedCount, read_counts
+from retrieval.typed_counts import Described, Reading, TypedCount, read_counts
 
 
 def _parse_box(box: str | Sequence[float]) -> tuple[int, int, int, int] | None:
@@ -50,6 +50,8 @@ class Query:
     offset: int = option("Skip this many hits first.", int, default=0, minimum=0)
     distinct: bool = option("Return captions with the same wording only once.", bool, default=False)
     filter: Filter = field(default=Filter())
+    described: tuple[Described, ...] = ()
+    """Objects to rank images by, in place of a text. `with_typed_counts` reads them from "3 red trucks"."""
 
     def __post_init__(self) -> None:
         clean_options(self)
@@ -93,9 +95,12 @@ class Query:
             for count in reading.counts:
                 if (number := getattr(count, side)) is not None:
                     bounds[side][count.label] = stricter(number, bounds[side].get(count.label, number))
+        filter = replace(self.filter, **bounds)
+        if reading.described and not (self.not_texts or self.unlike or self.like or self.image is not None):
+            return replace(self, text=None, filter=filter, described=reading.described), reading
         # --not and --unlike need something to move away from.
         text = reading.rest or (reading.counts[0].label if self.not_texts or self.unlike else None)
-        return replace(self, text=text, filter=replace(self.filter, **bounds)), reading
+        return replace(self, text=text, filter=filter), reading
 
 
 def _optional(*, columns: Sequence[str] | None = None, in_table: bool = True) -> Any:

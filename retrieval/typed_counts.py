@@ -81,11 +81,21 @@ class TypedCount:
     """What it was taken to mean, such as "at least 5 trucks"."""
 
 
+class Described(NamedTuple):
+    """Objects of a kind that is not a class, such as "3 red trucks". They cannot be counted, but they can rank."""
+
+    text: str
+    label: str
+    number: int
+
+
 class Reading(NamedTuple):
     counts: list[TypedCount]
     rest: str
     """What is left to search for by similarity."""
     notices: list[str]
+    described: tuple[Described, ...] = ()
+    """Given if `rest` says nothing else."""
 
 
 def read_counts(text: str, classes: Collection[str]) -> Reading:
@@ -95,7 +105,7 @@ def read_counts(text: str, classes: Collection[str]) -> Reading:
     if not may_count or not (quantities := list(re.finditer(_QUANTITY, lowered))):
         return Reading([], text, [])
     names, counts, notices = class_spellings(classes), [], []
-    rest, position, only_absences = "", 0, True
+    rest, position, only_absences, kinds = "", 0, True, []
     for quantity in quantities:
         if quantity.start() < position:
             continue
@@ -111,8 +121,11 @@ def read_counts(text: str, classes: Collection[str]) -> Reading:
         if adjectives and not fewest:
             notices += [f"{described!r} cannot be counted, only {plural(label)}, so that count was not applied."]
             continue
-        if adjectives:
-            notices += [f"Counted {plural(label)} of every kind. {adjectives!r} only ranks the images."]
+        if adjectives and fewest:
+            notices += [
+                f"Counted {plural(label)} of every kind, and put first the images that best match {described!r}."
+            ]
+            kinds.append(Described(described, label, fewest))
             most = None
         counts.append(TypedCount(label, fewest, most, typed[quantity.start() : end], _describe(label, fewest, most)))
         rest += f"{typed[position : quantity.start()]} {described if adjectives else ''}"
@@ -121,7 +134,9 @@ def read_counts(text: str, classes: Collection[str]) -> Reading:
     rest = rest if _ASKING.sub("", rest.lower()) else ""
     if not counts or (only_absences and rest):  # "A road with no cars" is a description, which the scene model reads.
         return Reading([], text, [] if only_absences and counts else notices)
-    return Reading(counts, re.sub(rf"^(?:{_ASKING.pattern})+|(?:{_ASKING.pattern})+$", "", rest, flags=re.I), notices)
+    rest = re.sub(rf"^(?:{_ASKING.pattern})+|(?:{_ASKING.pattern})+$", "", rest, flags=re.I)
+    only_kinds = _ASKING.sub("", rest.lower()) == _ASKING.sub("", " ".join(kind.text for kind in kinds).lower())
+    return Reading(counts, rest, notices, tuple(kinds) if only_kinds else ())
 
 
 def plural(name: str) -> str:

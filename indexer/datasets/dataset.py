@@ -110,7 +110,7 @@ class Dataset:
     def boxes(self) -> BoxSet:
         """Raises `DatasetError` if the folder has none."""
         found = self._box_files
-        read = {one.source for one in (*found.images.values(), *found.missing, *found.faults)}
+        read = {one.source for one in (*found.images.values(), *found.missing)} | {one.source for one in found.faults}
         stems = {stem_of(posixpath.basename(path)) for path in found.images}
         unread = (path for path in self._label_files if path not in read and _image_stem(path) not in stems)
         found = replace(found, faults=found.faults + [Fault(path, "no boxes in a known layout") for path in unread])

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from retrieval import limits
 from retrieval.errors import DatasetError
 from retrieval.location import as_os_errors, reason_of
-from retrieval.splits import normal_split as normal_split
 from retrieval.terminal import counted, log
 
 FEW_FAULTS = 3

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 from indexer.datasets.classes import class_words, read_classes
 from indexer.datasets.dataset import Dataset
 from indexer.datasets.walk import Listing
-from indexer.evaluation.benchmarks import Benchmark as Benchmark
-from indexer.evaluation.benchmarks import ClassBenchmark, SceneBenchmark, Scored
-from indexer.evaluation.benchmarks import refuse_missing as refuse_missing
+from indexer.evaluation.benchmarks import Benchmark, ClassBenchmark, SceneBenchmark, Scored
 from retrieval.errors import DatasetError, SkyseekError
 
 REGIONS_K = 20

@@ -7,8 +7,8 @@ from indexer.datasets.boxes.record import class_name
 from indexer.datasets.classes import read_classes
 from indexer.datasets.dataset import Dataset
 from indexer.datasets.text import read_text
+from indexer.evaluation.benchmarks import refuse_missing
 from indexer.evaluation.detection import DetectionBenchmark
-from indexer.evaluation.evaluate import refuse_missing
 from retrieval.errors import DatasetError
 from retrieval.models.registry import find_model, load_region_model
 from retrieval.splits import chosen_split

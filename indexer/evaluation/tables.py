@@ -141,7 +141,7 @@ def _scene_table(comparison: Comparison) -> Table:
             "score. It is blank where the model kept no record."
         )
     notes += [
-        f"{result['model']} was trained on {result['seen_in_training']:,} of these images of {first['dataset']}."
+        f"{first['dataset']}: {result['model']} has seen {result['seen_in_training']:,} of the images, or lookalikes."
         for result in results
         if result["seen_in_training"]
     ]

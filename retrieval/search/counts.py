@@ -189,13 +189,13 @@ class _Tally:
         return kept, Coded(codes, [area.name for area in self._request.areas])
 
     def _by_file(self) -> Coded:
-        positions, paths = self._reader.snapshot.cached("paths", lambda: columns.paths(self._reader.catalog))
+        positions, paths = self._cached("paths", lambda: columns.paths(self._reader.catalog))
         return Coded(positions[self._files], paths)
 
     def _by_time(self, unit: str) -> Coded:
         """By the clock where a file has one, and otherwise by the time from a video's start."""
         catalog, seconds = self._reader.catalog, SECONDS[unit]
-        times = self._reader.snapshot.cached("file times", lambda: columns.file_times(catalog))
+        times = self._cached("file times", lambda: columns.file_times(catalog))
         into = self._of_items(self._cached("times", lambda: columns.video_times(catalog, self._target, self._ids)))
         start, has_clock = times.start[self._files], times.has_clock[self._files]
         dated = ~np.isnat(start) if unit == "day" else has_clock
@@ -279,7 +279,7 @@ class _Tally:
         return np.asarray(column[self._items])
 
     def _cached(self, name: str, read: Callable[[], Any]) -> Any:
-        return self._reader.snapshot.cached(("column", self._target, name), read)
+        return self._reader.snapshot.cached(("column", self._target, name), read, of_commit=True)
 
 
 _NUMPY_UNITS = {"minute": "m", "hour": "h", "day": "D"}

@@ -1,5 +1,6 @@
 """Answering queries, all from the same commit."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -17,7 +18,8 @@ from retrieval.search.snapshot import Snapshot
 from retrieval.search.wording import Wording
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import read_item
-from retrieval.store.selection import confidences, region_counts
+from retrieval.store.selection import confidences, region_counts, regions_of_images
+from retrieval.typed_counts import Described
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,9 @@ class Reader:
         ids = vectors.ids(selection)
         if query.has_vector:
             return ids, vectors.scores(self.embedder(query.target, [query]).vector(query), selection)
+        if query.described:
+            regions = regions_of_images(self.catalog, ids)
+            return ids, np.mean([self._best_objects(regions, one) for one in query.described], axis=0)
         if (name := query.filter.label or "") in self.snapshot.taught:
             return ids, self.snapshot.members(self.catalog, name).probabilities(ids)
         if query.target == "regions":
@@ -142,6 +147,13 @@ class Reader:
             notices.insert(0, WEAK_MATCH)
         return notices
 
+    def _best_objects(self, regions: list[list[int]], described: Described) -> np.ndarray:
+        """For each image, the mean score of its best regions for a description, as many as were asked for."""
+        ids, scores = self.scores(Query.of(described.text, target="regions", label=described.label))
+        known = dict(zip(ids.tolist(), scores.tolist(), strict=True))
+        best = (heapq.nlargest(described.number, (known[id] for id in own if id in known)) for own in regions)
+        return np.fromiter((sum(own) / described.number for own in best), float)
+
     def _with_counts(self, hits: list[Hit], selection: Selection) -> list[Hit]:
         if not (counted := _counted(selection)):
             return hits
@@ -156,7 +168,7 @@ class Reader:
             order = np.argsort(-scores, kind="stable")
             return ids[order], scores[order]
 
-        ids, scores = self.snapshot.cached(("listing", query.target, query.filter), ranking)
+        ids, scores = self.snapshot.cached(("listing", query.target, query.filter, query.described), ranking)
         return zip(map(int, ids), map(float, scores), strict=True)
 
 

@@ -61,6 +61,7 @@ REGIONS_OF_IMAGE = """(
 )"""
 _OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_WANTED = "json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value"
 _REGION_COUNT = f"(SELECT count(*) FROM {REGIONS_OF_IMAGE} AS region WHERE label {_AMONG} OR id {_AMONG})"
 
 
@@ -103,6 +104,13 @@ def region_counts(catalog: Catalog, ids: np.ndarray, counted: Sequence[Contains]
     return _numbers(catalog, ids, _REGION_COUNT, json.dumps(labels), json.dumps(regions))
 
 
+def regions_of_images(catalog: Catalog, ids: np.ndarray) -> list[list[int]]:
+    """For each image, the ids of its regions."""
+    sql = f"SELECT json_group_array(json((SELECT json_group_array(id) FROM {REGIONS_OF_IMAGE}))) FROM {_WANTED}"
+    regions: list[list[int]] = json.loads(catalog.value(sql, json.dumps(ids.tolist())))
+    return regions
+
+
 def read_fields(catalog: Catalog, target: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     """Each item's id, followed by these of its `FIELDS`, in order of id."""
     columns = ", ".join(FIELDS[name].of_item for name in names)
@@ -111,8 +119,7 @@ def read_fields(catalog: Catalog, target: str, names: Sequence[str]) -> Iterator
 
 
 def _numbers(catalog: Catalog, ids: np.ndarray, sql: str, *values: object) -> np.ndarray:
-    rows = "json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value"
-    text = catalog.value(f"SELECT group_concat({sql}) FROM {rows}", *values, json.dumps(ids.tolist()))
+    text = catalog.value(f"SELECT group_concat({sql}) FROM {_WANTED}", *values, json.dumps(ids.tolist()))
     return np.fromstring(text or "", float, sep=",")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import defaultdict
 
 import geopandas
 import numpy as np
@@ -180,3 +181,16 @@ def test_a_typed_count_and_the_filter_both_hold(known):
     assert known.search("at least 4 trucks", at_least="truck:1") == []
     assert known.search("3 trucks", at_most="car:0") == []
     assert len(known.search("3 trucks", at_least="car:1")) == 1
+
+
+def test_described_objects_rank_images_by_their_best_regions(regions_sky):
+    with Collection.open(regions_sky) as collection:
+        scores = defaultdict(list)
+        for hit in collection.search("red cars", target="regions", label="car", k=10**6):
+            scores[hit.path].append(hit.score)
+        hits = collection.search("at least 2 red cars", k=999)
+    expected = {path: np.mean(own[:2]) for path, own in scores.items() if len(own) >= 2}
+    assert len(expected) > 5
+    assert {hit.path: hit.score for hit in hits} == pytest.approx(expected, abs=1e-4)
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+    assert all(hit.count == len(scores[hit.path]) for hit in hits)

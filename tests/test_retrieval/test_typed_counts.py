@@ -43,7 +43,7 @@ def test_a_count_is_understood(text, meaning, rest):
     ["a truck", "a 4 lane road with cars", "3.5 cars", "a road with no cars", "two ponds near a car", "someone's car"],
 )
 def test_other_text_is_left_alone_without_a_notice(text):
-    assert read_counts(text, CLASSES) == ([], text, [])
+    assert read_counts(text, CLASSES) == ([], text, [], ())
 
 
 @pytest.mark.parametrize(
@@ -57,9 +57,14 @@ def test_other_text_is_left_alone_without_a_notice(text):
     ],
 )
 def test_a_count_that_cannot_be_made_is_said(text, classes, notice):
-    counts, rest, [said] = read_counts(text, classes)
+    counts, rest, [said], _ = read_counts(text, classes)
     assert (counts, rest) == ([], text)
     assert notice in said
+
+
+def test_described_objects_are_given_unless_the_text_says_more():
+    assert read_counts("frames with 3 red trucks and 2 cars", CLASSES).described == (("red trucks", "truck", 3),)
+    assert read_counts("3 red trucks on a bridge", CLASSES).described == ()
 
 
 WORDS = (
