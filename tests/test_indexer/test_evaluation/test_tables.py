@@ -84,6 +84,7 @@ def test_several_datasets_stand_side_by_side_with_the_best_in_bold(tmp_path, sky
 def test_models_of_different_classes_keep_each_score_in_its_own_column():
     def result(model, **classes):
         about = {"model": model, "dataset": "d", "split": "test", "images": 1, "boxes": 1, "k": 5}
+        about["at_default_confidence"] = {"F1": 50.0, "false_per_image": 1.0}
         return about | {"mAP50": sum(classes.values()) / 2, "mAP50_95": 1.0, "classes": classes, "precision": classes}
 
     table = table_of(Comparison([result("a", bus=10.0, car=20.0), result("b", car=30.0, ship=40.0)]))
