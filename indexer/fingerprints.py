@@ -19,15 +19,15 @@ _COSINES = np.cos(np.pi / SIDE * np.outer(np.arange(1, 9), np.arange(SIDE) + 0.5
 
 
 def perceptual_hashes(paths: Sequence[Path]) -> np.ndarray:
-    """64 bits an image: whether each of its coarsest waves is above their median. 0 if it cannot be read."""
+    """64 bits an image: whether each of its lowest DCT frequencies is above their median. 0 if unreadable."""
 
     def one(path: Path) -> int:
         try:
-            with open_image(path) as picture:
-                waves = _COSINES @ picture.pixels(None, SIDE).mean(2) @ _COSINES.T
+            with open_image(path) as image:
+                frequencies = _COSINES @ image.pixels(None, SIDE).mean(2) @ _COSINES.T
         except ImageError:
             return 0
-        return int.from_bytes(np.packbits(waves > np.median(waves) + 1e-6).tobytes())
+        return int.from_bytes(np.packbits(frequencies > np.median(frequencies) + 1e-6).tobytes())
 
     return np.fromiter(ordered_map(one, paths), np.uint64)
 

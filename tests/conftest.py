@@ -24,7 +24,7 @@ SAMPLE_SEED = 7  # Not one that the bundled models were trained on.
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_cuda():
-        pytest.skip("needs a CUDA card")
+        pytest.skip("needs a CUDA GPU")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -134,7 +134,7 @@ def _step(task: Task, optimiser: torch.optim.Optimizer, batch: Any) -> float:
     try:
         torch.autograd.backward(loss := task.loss(batch))
     except torch.OutOfMemoryError as error:
-        raise ModelError("The card ran out of memory. Try a smaller --batch-size.") from error
+        raise ModelError("The GPU ran out of memory. Try a smaller --batch-size.") from error
     nn.utils.clip_grad_norm_(task.network.parameters(), 5)
     optimiser.step()
     if not math.isfinite(value := loss.item()):
