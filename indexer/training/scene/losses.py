@@ -9,12 +9,24 @@ from indexer.training.scene.pairs import Matches
 TEMPERATURE = 0.07
 MARGIN = 0.2
 TEACHER_WEIGHT = 10
+RANKING_WEIGHT, RANKING_TEMPERATURE = 3, 0.05
 CONCEPT_WEIGHT, CONCEPT_SHARPNESS, POSITIVE_WEIGHT, ANCHOR_WEIGHT = 0.3, 15, 2, 0.1
 
 
 def imitation_loss(vectors: Tensor, targets: Tensor) -> Tensor:
     """One minus the cosine, weighted by each target's length."""
     return TEACHER_WEIGHT * (targets.norm(dim=1) - (vectors * targets).sum(1)).mean()
+
+
+def ranking_loss(vectors: Tensor, targets: Tensor, gallery: Tensor) -> Tensor:
+    """How differently `vectors` and their `targets` rank a gallery [M, D], as a KL divergence.
+
+    It weighs the small differences among near neighbours, which decide recall but hardly change a cosine.
+    """
+    own, taught = (
+        (functional.normalize(side) @ gallery.T / RANKING_TEMPERATURE).log_softmax(1) for side in (vectors, targets)
+    )
+    return RANKING_WEIGHT * functional.kl_div(own, taught, reduction="batchmean", log_target=True)
 
 
 def contrastive_loss(cosines: Tensor, matches: Matches, temperature: float = TEMPERATURE) -> Tensor:

@@ -22,11 +22,13 @@ class Recipe:
     phrases_per_word: int = 2
     caption_weight: float = 1
     """Of the captions' loss, beside a teacher's."""
+    retention: float = 1
+    """The weight of imitating a teacher on images and captions."""
     synthesis: bool = False
     """Whether to add mosaics, mixed land cover, clouds and other stretches."""
     refining: bool = False
     """Whether the image encoder is trained already. Its first layers and its batch statistics are then frozen, and all
-    the rest of it learns at the trunk's rate."""
+    the rest of it learns at the trunk's rate. The teacher's rankings are imitated too."""
     max_words: int | None = None
     """With a limit, the vocabulary also gets sub-word pieces, and drops inflected forms to make room."""
 
@@ -43,12 +45,11 @@ RECIPES = {
     ),
     "broaden": Recipe(
         SceneConfig(),
-        Schedule(
-            epochs=6, batch_size=64, rate=1.2e-3, trunk_rate=1.2e-4, weight_decay=0.01, decay="late", warm_up=0.025
-        ),
+        Schedule(epochs=4, batch_size=64, rate=1e-3, trunk_rate=8e-5, weight_decay=0.01, decay="late", warm_up=0.03),
         max_epoch_images=12_800,
         phrases_per_word=3,
         caption_weight=0.4,
+        retention=3,
         synthesis=True,
         refining=True,
         max_words=11_000,

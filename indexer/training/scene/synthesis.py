@@ -10,7 +10,7 @@ from torch.nn import functional
 from indexer.training.augment import turn_and_crop
 
 MOSAIC_SHARE, JOINED_SHARE, CLOUDY_SHARE, COARSENED_SHARE = 0.22, 0.2, 0.07, 0.25
-RESTRETCHED_SHARE, RESTRETCHED_CAPTIONED_SHARE, HAZY_SHARE = 0.55, 0.15, 0.12
+RESTRETCHED_SHARE, RESTRETCHED_CAPTIONED_SHARE, HAZY_SHARE = 0.55, 0.08, 0.12
 MOSAIC_SIDES = (2, 2, 2, 3, 4)
 PART_GAIN = 1.4
 """A concept counts in full once it covers 1 / PART_GAIN of a composite image."""

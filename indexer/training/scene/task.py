@@ -14,7 +14,7 @@ from indexer.training.pixels import load_pixels
 from indexer.training.scene.concepts import Concepts
 from indexer.training.scene.data import TrainingData
 from indexer.training.scene.folders import TrainingFolder
-from indexer.training.scene.losses import Prototypes, contrastive_loss, imitation_loss, triplet_loss
+from indexer.training.scene.losses import Prototypes, contrastive_loss, imitation_loss, ranking_loss, triplet_loss
 from indexer.training.scene.phrases import NO_WORD, PhraseTable, padded
 from indexer.training.scene.recipes import Recipe
 from indexer.training.scene.validation import val_score
@@ -24,6 +24,7 @@ from retrieval.models.scene.network import SceneNetwork
 from retrieval.models.scene.vocabulary import Vocabulary
 
 PHRASES_PER_IMAGE = 7
+GALLERY_SIZE = 2048
 CAPTIONED_CONCEPT_PULL = 0.25
 """How far concepts move a captioned image. Its captions say more than its concepts, and must still be found."""
 
@@ -125,8 +126,19 @@ class SceneTask:
         matching = (triplet_loss if triplets else contrastive_loss)(images @ captions.T, matches)
         if extra.caption_targets is None:
             return loss + matching
-        taught = imitation_loss(captions, extra.caption_targets[matches.captions].to(captions))
-        return loss + self.recipe.caption_weight * matching + taught / 2
+        targets = extra.caption_targets[matches.captions].to(captions)
+        loss = (
+            loss + self.recipe.caption_weight * matching + self.recipe.retention * imitation_loss(captions, targets) / 2
+        )
+        if not self.recipe.refining:
+            return loss
+        image_targets = self.data.targets[: len(self.data.pairs)]
+        some_images, some_captions = (
+            functional.normalize(side[torch.randperm(len(side))[:GALLERY_SIZE]].to(images))
+            for side in (image_targets, extra.caption_targets)
+        )
+        loss = loss + ranking_loss(images, image_targets[rows].to(images), some_captions)
+        return loss + ranking_loss(captions, targets, some_images) / 2
 
     @torch.no_grad()
     def _prototypes(self, concepts: Concepts) -> Prototypes:
