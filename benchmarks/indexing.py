@@ -1,4 +1,4 @@
-"""`skyseek index` beside the usual loop, as whole processes, on a card if there is one.
+"""`skyseek index` beside the usual loop, as whole processes, on a GPU if there is one.
 
 python -m benchmarks.indexing JPEG_FOLDER [same|resnet18|clip]...
 """

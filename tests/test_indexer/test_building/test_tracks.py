@@ -87,3 +87,18 @@ def test_weak_detections_continue_a_track_but_start_none():
 
     [car] = track(seen, 5)
     assert len(car.times) == 25
+
+
+def test_background_that_is_confident_now_and_then_is_no_object():
+    def seen(time):
+        return [(box_at(0), 0.45 if time % 1 < 0.1 else 0.2, WHITE), (box_at(0, 100), 0.45, RED)]
+
+    assert [one.vector.argmax() for one in track(seen, 20)] == [0]
+
+
+def test_a_passing_car_does_not_take_over_a_parked_cars_track_after_a_stray_box():
+    def seen(time):
+        parked = [] if 4.1 < time < 5 else [(box_at(0, width=75 if time == 4 else 40), 0.7, WHITE)]
+        return parked + [(box_at(100 * (time - 4.2), 25), 0.9, WHITE)] * (time > 4.1)
+
+    assert [{box[1] for box in one.boxes} for one in track(seen, 7)] == [{0}, {25}]

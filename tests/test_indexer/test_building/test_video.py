@@ -34,6 +34,9 @@ class RectangleDetector:
             boxes, np.full(len(boxes), 0.9), np.eye(3)[[pixels[box].mean((0, 1)).argmax() for box in found]]
         )
 
+    def best_descriptions(self, vectors, descriptions):
+        return (vectors @ descriptions.T).argmax(1)
+
     def embed_texts(self, texts):
         return np.array([[text.startswith("a car,"), 0, text.startswith("a truck,")] for text in texts], float)
 
