@@ -139,7 +139,6 @@ class _Build:
                 self.writer.set_labels(labels)
         self.writer.set("classes", labeller.classes)
         self.writer.set("parents", labeller.parents)
-        self.writer.set("aliases", labeller.aliases)
         return labeller
 
     def _index_images(self, plan: Plan, committer: Committer, labeller: Labeller | None) -> None:

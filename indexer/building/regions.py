@@ -83,7 +83,7 @@ class Labeller:
 
     def __init__(self, models: Models, dataset: Dataset, options: BuildOptions) -> None:
         self._models, about = models, models.sources["region"].about
-        known, self.parents, self.aliases = about["classes"], about.get("parents", {}), about.get("aliases", {})
+        known, self.parents = about["classes"], about.get("parents", {})
         if options.own_boxes:
             self.classes = describe(dict.fromkeys(dataset.boxes.classes), known)
         else:
