@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import onnx
@@ -31,7 +32,8 @@ def exported(
     module: nn.Module, example: Tensor | Sequence[Tensor], axes: Axes | Sequence[Axes], fold: bool
 ) -> onnx.ModelProto:
     """For several inputs, give a tuple of examples and the `axes` of each."""
-    examples, all_axes = ((example,), [axes]) if isinstance(example, Tensor) else (tuple(example), axes)
+    examples = (example,) if isinstance(example, Tensor) else tuple(example)
+    all_axes = cast(Sequence[Axes], [axes] if isinstance(example, Tensor) else axes)
     names = [f"input{index or ''}" for index in range(len(examples))]
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):

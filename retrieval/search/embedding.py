@@ -61,9 +61,6 @@ class Embedder:
         texts = list(dict.fromkeys(reading.text for one in self._wordings.values() for reading in one.readings))
         self._embedded = dict(zip(texts, self._texts(texts), strict=True)) if texts else {}
 
-    def unknown_words(self, text: str) -> dict[str, list[str]]:
-        return dict(self._read(text).unknown) if text.strip() else {}
-
     def wording(self, query: Query) -> Wording:
         return self._wordings[_texts_of(query)]
 

@@ -15,7 +15,8 @@ CONCEPT_WEIGHT, CONCEPT_SHARPNESS, POSITIVE_WEIGHT, ANCHOR_WEIGHT = 0.3, 15, 2, 
 
 def imitation_loss(vectors: Tensor, targets: Tensor) -> Tensor:
     """One minus the cosine, weighted by each target's length."""
-    return TEACHER_WEIGHT * (targets.norm(dim=1) - (vectors * targets).sum(1)).mean()
+    weights: Tensor = targets.norm(dim=1)
+    return TEACHER_WEIGHT * (weights - (vectors * targets).sum(1)).mean()
 
 
 def ranking_loss(vectors: Tensor, targets: Tensor, gallery: Tensor) -> Tensor:

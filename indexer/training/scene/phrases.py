@@ -158,7 +158,7 @@ def concept_phrases(concepts: Concepts, taught: Sequence[int], captions: Sequenc
     return [
         phrase(concept, wording)
         for concept in taught
-        for wording in [*concepts.wordings[concept][:1] * 2, *concepts.wordings[concept]]
+        for wording in [*[concepts.wordings[concept][0]] * 2, *concepts.wordings[concept]]
         for _ in range(PHRASES_PER_WORDING)
     ]
 

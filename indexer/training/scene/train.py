@@ -83,9 +83,8 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     pairs = Pairs(captioned, lambda text: tuple(vocabulary.encode(text)))
     if captioned and not len(pairs):
         raise DatasetError("The captions share too few words to learn from. Fine-tune with --from bundled.")
-    teacher = teacher_source and open_teacher(
-        teacher_source, pairs.paths or paths, pairs.texts or texts, recipe.config.dimension, device
-    )
+    examples = (pairs.paths, pairs.texts) if len(pairs) else (paths, texts)
+    teacher = open_teacher(teacher_source, *examples, recipe.config.dimension, device) if teacher_source else None
     data = TrainingData(folders, pairs, concepts, teacher, recipe, device)
     uncaptioned = uncaptioned_examples([Dataset.read(folder) for folder in options.imagery], banned)
     every_word = words or (teacher_source and not teacher_source.base())
@@ -112,7 +111,12 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     scores = fit(task, schedule, options.seed, output, settings, starting_score=score_on_val(task) if start else None)
 
     training = {"folders": [folder.name for folder in folders], "seed": options.seed, "val": scores}
-    about = {"kind": "scene", "config": asdict(recipe.config), "words": vocabulary.words, "training": training}
+    about: dict[str, Any] = {
+        "kind": "scene",
+        "config": asdict(recipe.config),
+        "words": vocabulary.words,
+        "training": training,
+    }
     if concepts:
         about["weak_score"] = weak_score(task.val_folders, task.val_vectors(), concepts, task.embed_texts)
     torch.manual_seed(options.seed)
