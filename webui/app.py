@@ -31,7 +31,7 @@ class JsonProvider(DefaultJSONProvider):
 class Arguments(ImmutableMultiDict[str, str]):
     """flask-openapi3 asks for every declared parameter, and Werkzeug makes an exception for each that is absent."""
 
-    def get(self, key: str, default: Any = None, type: Any = None) -> Any:
+    def get(self, key: str, default: Any = None, type: Any = None) -> Any:  # type: ignore[override]
         return super().get(key, default, type) if key in self else default
 
 

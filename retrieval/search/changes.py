@@ -71,7 +71,8 @@ class ChangeSearch:
         directions = np.array([embedder.vector(text) * (-1 if name == "was" else 1) for name, text in texts.items()])
         end = min(query.offset + query.k, MAX_DEPTH)
         changes = list(islice(self._ranked(self._screened(directions), directions), min(query.offset, end), end))
-        notices = [notice for source in (*wordings, self._reader.select(query)) for notice in source.notices]
+        notices = [notice for wording in wordings for notice in wording.notices]
+        notices += self._reader.select(query).notices
         if problems := [change.problem for change in changes if change.problem]:
             notices.append(
                 f"{len(problems):,} of the hits were ranked by their stored vectors alone, so other light, clouds or a "

@@ -79,7 +79,7 @@ def compare(earlier: ImageReader, later: ImageReader, box: PixelBox) -> Comparis
     x0, y0, x1, y1 = box
     corners, metres = _corners_in(earlier, later, box)
     # Both are read at the resolution of the coarser, so that sharpness is no change.
-    side = int(np.clip(min(np.linalg.norm(corners[3] - corners[0]), x1 - x0), 8, SIDE))
+    side = max(8, min(int(np.linalg.norm(corners[3] - corners[0])), x1 - x0, SIDE))
     images = _warped(earlier, corners, (side, side)), later.read(box, (side, side)).convert("RGBA")
     old, new = (np.asarray(image.resize((CELLS, CELLS), Image.Resampling.BILINEAR), np.float32) for image in images)
     clear = ndimage.minimum_filter(np.minimum(old[..., 3], new[..., 3]), 3) > 250
@@ -129,7 +129,7 @@ def _clouds(
     patches, _ = ndimage.label(white)
     bright, clouds = np.bincount(patches[white & (darkest > THIN_CLOUD)], minlength=1), np.zeros_like(white)
     if not len(numbers := np.flatnonzero(bright >= 4)):
-        return clouds
+        return np.asarray(clouds)
     # The steepest slope in and around each cell, in levels per pixel.
     slopes = np.hypot(*np.gradient(np.asarray(image.convert("L"), np.float32)))
     centres = ((np.arange(CELLS) + 0.5) * image.width / CELLS).astype(int)

@@ -59,8 +59,8 @@ class DamagedIndex(Exception):
 class FaissIndex:
     def __init__(self, index: Any, nprobe: int, shortlist: int, file: "_IndexFile | None" = None) -> None:
         self.index, self.nprobe, self.shortlist = index, nprobe, shortlist
-        self.lists: Any = faiss.downcast_index(faiss.extract_index_ivf(index))
-        self.lists.implem = QUERY_BY_QUERY
+        lists: Any = faiss.downcast_index(faiss.extract_index_ivf(index))
+        self.lists, lists.implem = lists, QUERY_BY_QUERY
         transform: Any = faiss.downcast_VectorTransform(index.chain.at(0))
         self.projection: np.ndarray = faiss.vector_to_array(transform.A).reshape(transform.d_out, transform.d_in)
         self._file, self._searches = file, itertools.count()
@@ -240,7 +240,7 @@ def write_index(index: Any, path: Path) -> None:
             file.write(table + _FOOTER.pack(len(table), zlib.crc32(table), _MARKER))
 
 
-def _find_lists(lists: Any, data: mmap.mmap) -> list[tuple[int, ...]] | None:
+def _find_lists(lists: Any, data: mmap.mmap) -> list[tuple[int, int, int, int, int]] | None:
     """For each list: its rows, where its ids start, where its codes start and end, and a CRC-32 of that span.
 
     They are found by their content, so nothing depends on how FAISS lays out a file. None if one is not there.

@@ -38,7 +38,8 @@ class DatedTiles:
             [scale * np.cos(longitude), scale * np.sin(longitude), np.sin(latitude), SIZE_WEIGHT * sides]
         )
         has_extent = sides > 0  # A photo's GPS position has none.
-        self.ids, self.points = (ids, points) if has_extent.all() else (ids[has_extent], points[has_extent])
+        self.ids: np.ndarray = ids[has_extent]
+        self.points: np.ndarray = points.compress(has_extent, 0)
         """Each tile's centre on the unit sphere, which has no seam or pole, and its weighted side."""
 
     def covering(self, other: "DatedTiles", rows: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ def anomaly(vectors: VectorSet, pairs: Pairs) -> np.ndarray:
     variances, directions = np.linalg.eigh((sample - mean).T @ (sample - mean) / len(sample))
     whitening = directions / np.sqrt(variances.clip(0) + RIDGE * variances.sum() + 1e-9)
     blocks = ((_differences(vectors, block, SCREENING_DIMENSIONS) - mean) @ whitening for block in _blocks(pairs))
-    return np.sqrt(np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks]))
+    return np.concatenate([np.sqrt(np.einsum("ij,ij->i", block, block)) for block in blocks])
 
 
 def text_shifts(vectors: VectorSet, pairs: Pairs, directions: np.ndarray) -> np.ndarray:
