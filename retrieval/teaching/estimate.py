@@ -20,6 +20,8 @@ import numpy as np
 from retrieval.teaching.members import Members, sigmoid
 
 CONFIDENCE = 0.95
+TAIL = 0.0125
+"""The posterior mass beyond each end. It is half of what CONFIDENCE allows, since the prior is only roughly right."""
 MIN_SAMPLE = 20
 DRAWS = 2000
 
@@ -62,7 +64,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Each interval holds the true value with probability `confidence`."""
+    """Each interval holds the true value with a probability of about `confidence`."""
 
     total: Interval
     """How many items truly belong to the class, found or not."""
@@ -188,8 +190,7 @@ def _draw(weights: np.ndarray, rows: np.ndarray, generator: np.random.Generator)
 
 
 def _interval(draws: np.ndarray) -> Interval:
-    tail = (1 - CONFIDENCE) / 2
-    middle, low, high = 1000 * np.quantile(draws, [0.5, tail, 1 - tail], method="nearest")
+    middle, low, high = 1000 * np.quantile(draws, [0.5, TAIL, 1 - TAIL], method="nearest")
     return Interval(round(middle) / 1000, int(np.floor(low)) / 1000, int(np.ceil(high)) / 1000)
 
 

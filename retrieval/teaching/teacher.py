@@ -77,6 +77,7 @@ def save(reader: Reader, lesson: Lesson) -> list[str]:
         else:
             _make_room(reader, store, lesson.name, "name")
             taught = store.create(lesson.name, target, reader.snapshot.model_for(target).fingerprint)
+            notices = [f"Started the class {lesson.name!r}, on {target}.", *notices]
         store.add_round(taught, added)
         if not added.sampled:
             _refit(reader, store, lesson.name)

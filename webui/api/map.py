@@ -82,7 +82,9 @@ def match_tile(path: TilePath, query: MatchLayer) -> Response:
     if wanted.target == "captions":
         wanted = replace(wanted, target="images")
     with reading() as reader:
-        return Response(encoded(draw_matches(reader, wanted, _tile_of(path), query.day)), mimetype="image/png")
+        return Response(
+            encoded(draw_matches(reader, reader.retargeted(wanted), _tile_of(path), query.day)), mimetype="image/png"
+        )
 
 
 @routes.get("/map/files", responses={200: Outlines})

@@ -122,7 +122,7 @@ def _write_file(reader: Reader, export: Export, image: bytes | None, folder: Pat
         raise QueryError(f"A download may hold the crops of {MAX_CROPS:,} hits.", "k")
     [answer] = reader.answer([query], export.strict)
     if export.format == "parquet":
-        export_hits(reader, query.target, answer.hits, path)
+        export_hits(reader, reader.retargeted(query).target, answer.hits, path)
         return path
     with zipfile.ZipFile(folder / "crops.zip", "w") as archive:
         for crop in save_crops(reader, answer.hits, folder):

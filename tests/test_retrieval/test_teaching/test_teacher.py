@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from indexer import build
 from retrieval import Collection, SkyseekError
 from retrieval.store.writer import writing
 from tests.generated_data import ids_by_path, save, stored
+from webui.app import create_app
 
 KINDS = ("forest", "harbor", "airport")
 FORMAT_1 = Path(__file__).parents[1] / "format-1.sky"
@@ -115,6 +117,10 @@ def test_a_class_of_regions_is_listed_and_counted_in_images(regions_sky, tmp_pat
         paths = [hit.path for hit in hits]
         expected = {path: paths.count(path) for path in paths if paths.count(path) >= 2}
         assert {hit.path: hit.count for hit in collection.search("2 or more airliners", k=999)} == expected != {}
+        download = create_app(collection).test_client().get("/api/export?label=airliner&format=parquet&k=5").data
+        ids, vectors = collection.vectors(label="airliner")
+        first = pq.read_table(io.BytesIO(download)).to_pylist()[0]
+        assert first["vector"] == pytest.approx(vectors[ids == hits[0].id][0])
         with pytest.raises(SkyseekError, match="already has a class 'ship'"):
             collection.teach("ship", target="regions")
 
