@@ -54,7 +54,8 @@ class Member(NamedTuple):
     name: str
 
 
-Condition = Compare | Touches | Contains | Member
+CatalogCondition = Compare | Touches | Contains
+Condition = CatalogCondition | Member
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ class Option:
 
 def option(help: str, type: type = str, *, metadata: Mapping[str, Any] | None = None, **details: Any) -> Any:
     """A dataclass field that is an `Option`."""
-    declared = Option(help, type, **({"default": ()} if details.get("multiple") else {}) | details)
+    if details.get("multiple"):
+        details.setdefault("default", ())
+    declared = Option(help, type, **details)
     return field(default=declared.default, metadata={"option": declared, **(metadata or {})})
 
 
@@ -63,7 +65,7 @@ def options_of(cls: type) -> dict[str, Option]:
     return {one.name: one.metadata["option"] for one in fields(cls) if "option" in one.metadata}
 
 
-def clean_options(instance: object) -> None:
+def clean_options(instance: Any) -> None:
     """Check each option of a frozen dataclass and put it in its standard form. None means the default."""
     for name, declared in options_of(type(instance)).items():
         if (value := getattr(instance, name)) is not declared.default:

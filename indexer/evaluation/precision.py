@@ -40,7 +40,7 @@ class Ties(NamedTuple):
         """The expected number of relevant images among the first k, for each k."""
         found = np.cumsum(self.relevant)
         ranks = np.column_stack([self.above, self.above + self.size]).ravel()
-        return np.interp(ks, ranks, np.column_stack([found - self.relevant, found]).ravel())
+        return np.asarray(np.interp(ks, ranks, np.column_stack([found - self.relevant, found]).ravel()))
 
 
 class Retrieval(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from retrieval.errors import CollectionError, QueryError
-from retrieval.filters import NO_REGIONS, Classes, Condition, Contains, Filter, Member
+from retrieval.filters import NO_REGIONS, CatalogCondition, Classes, Contains, Filter, Member
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import ImageReader
 from retrieval.imagery.video import frame_at
@@ -106,7 +106,7 @@ class Snapshot:
 
         return self.cached(("selection", target, filter), compute) if filter else self.sets[target].live
 
-    def _with_members(self, catalog: Catalog, condition: Condition) -> Condition:
+    def _with_members(self, catalog: Catalog, condition: CatalogCondition) -> CatalogCondition:
         """The catalog does not know taught classes, so a count of one gets its members' ids."""
         if isinstance(condition, Contains) and (name := condition.labels[0]) in self.taught:
             return condition._replace(labels=(), regions=tuple(self.members(catalog, name).member_ids.tolist()))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from retrieval.filters import Compare, Condition, Contains, Touches
+from retrieval.filters import CatalogCondition, Compare, Contains, Touches
 from retrieval.store.catalog import Catalog
 from retrieval.store.items import DATE, read_corners, read_hits
 
@@ -65,7 +65,7 @@ _WANTED = "json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value"
 _REGION_COUNT = f"(SELECT count(*) FROM {REGIONS_OF_IMAGE} AS region WHERE label {_AMONG} OR id {_AMONG})"
 
 
-def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> np.ndarray:
+def select(catalog: Catalog, target: str, conditions: Sequence[CatalogCondition]) -> np.ndarray:
     """The ids that pass every condition, ascending."""
     clauses = [("target = ?", [target]), *map(_clause, conditions)]
     where, values = " AND ".join(sql for sql, _ in clauses), [value for _, some in clauses for value in some]
@@ -80,7 +80,7 @@ def select(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> np
     return np.asarray(ids[np.all([touching(area, outlines) for area in areas], axis=0)])
 
 
-def count_lacking(catalog: Catalog, target: str, conditions: Sequence[Condition]) -> dict[str, int]:
+def count_lacking(catalog: Catalog, target: str, conditions: Sequence[CatalogCondition]) -> dict[str, int]:
     """For each field that the conditions need, by its description, how many items do not have it."""
     names = ["west" if isinstance(one, Touches) else one.field for one in conditions if not isinstance(one, Contains)]
     counts = {}
@@ -123,7 +123,7 @@ def _numbers(catalog: Catalog, ids: np.ndarray, sql: str, *values: object) -> np
     return np.fromstring(text or "", float, sep=",")
 
 
-def _clause(condition: Condition) -> tuple[str, Sequence[object]]:
+def _clause(condition: CatalogCondition) -> tuple[str, Sequence[object]]:
     match condition:
         case Contains(labels, fewest, most, regions):
             return f"{_REGION_COUNT} BETWEEN ? AND ?", [json.dumps(labels), json.dumps(regions), fewest, most]

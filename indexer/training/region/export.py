@@ -1,6 +1,7 @@
 """Saving a region network with the ONNX graphs that run its detector and its text side on the CPU."""
 
 from collections import defaultdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def _text_graph(
 
 def _with_short_names(model: onnx.ModelProto) -> onnx.ModelProto:
     """Number a graph's values in place. The exporter's names are most of its size."""
-    graph, names = model.graph, defaultdict[str, str](lambda: str(len(names)), {"": ""})
+    graph, names = model.graph, defaultdict(map(str, count()).__next__, {"": ""})  # The empty name means no input.
     graph.ClearField("value_info")
     for value in (*graph.input, *graph.output, *graph.initializer):
         value.name = names[value.name]

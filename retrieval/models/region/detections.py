@@ -83,7 +83,7 @@ def _suppress_duplicates(
     kept = [True] * len(order)
     for better, worse in sorted(zip(ranks[first[rivals]].tolist(), ranks[second[rivals]].tolist(), strict=True)):
         kept[worse] &= not kept[better]
-    return order[np.array(kept, bool)]
+    return np.compress(kept, order)
 
 
 def as_stored(vectors: np.ndarray, confidences: np.ndarray) -> np.ndarray:

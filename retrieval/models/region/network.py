@@ -1,6 +1,7 @@
 """The SIAM-CML network. A region's class is not one of its outputs, but the description nearest the region's vector."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -59,7 +60,7 @@ class ProposalNetwork(nn.Module):
         boxes = shifted(anchors, by_anchor(deltas, 4).float())
         return Proposals(by_anchor(logits, self.config.proposal_classes).float(), boxes, anchors)
 
-    def _anchors(self, level: Tensor, sizes: list[int], stride: int) -> Tensor:
+    def _anchors(self, level: Tensor, sizes: Sequence[int], stride: int) -> Tensor:
         halves = [(size / r**0.5 / 2, size * r**0.5 / 2) for r in self.config.anchor_ratios for size in sizes]
         around = torch.tensor([(-x, -y, x, y) for x, y in halves], device=level.device).round()
         steps = (stride * torch.arange(length, device=level.device).float() for length in level.shape[2:])

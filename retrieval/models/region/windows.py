@@ -37,7 +37,7 @@ class Window(NamedTuple):
 
 
 def ground_resolution(image: ImageReader) -> float | None:
-    return image.georeference and image.georeference.metres_per_pixel(image.width / 2, image.height / 2)
+    return image.georeference.metres_per_pixel(image.width / 2, image.height / 2) if image.georeference else None
 
 
 def finest_zoom(image: ImageReader, config: RegionConfig) -> float:
