@@ -65,9 +65,10 @@ def options_of(cls: type) -> dict[str, Option]:
     return {one.name: one.metadata["option"] for one in fields(cls) if "option" in one.metadata}
 
 
-def clean_options(instance: Any) -> None:
+def clean_options(instance: object) -> None:
     """Check each option of a frozen dataclass and put it in its standard form. None means the default."""
-    for name, declared in options_of(type(instance)).items():
+    cls: type = type(instance)
+    for name, declared in options_of(cls).items():
         if (value := getattr(instance, name)) is not declared.default:
             try:
                 object.__setattr__(instance, name, declared.default if value is None else declared.clean(value))

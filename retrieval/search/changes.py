@@ -97,7 +97,8 @@ class ChangeSearch:
 
     def _pair(self, files: Filter) -> tuple[Pairs, np.ndarray]:
         """All pairs among these files with their anomaly scores, highest first."""
-        catalog, conditions = self._reader.catalog, files.conditions("images", self._reader.snapshot.classes)
+        catalog, classes = self._reader.catalog, self._reader.snapshot.classes
+        conditions = [one for one in files.conditions("images", classes) if isinstance(one, Compare)]
         (ids, corners), days = placed_items(catalog, "images"), []
         padded = np.append(ids, 0)
         for day in dates(catalog):
