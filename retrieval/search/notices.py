@@ -20,6 +20,8 @@ RARE_SIGHTS = (
 )
 RARE_SIGHT_QUANTILE = 0.6
 """Not the highest, since a collection may have a few of them."""
+REGION_MATCH_MARGIN = 0.1
+"""Objects of a rare class or type score a little under the cosine at which training puts a match."""
 
 
 def weak_score(model: SceneEncoder, snapshot: Snapshot) -> float:
@@ -40,7 +42,8 @@ def weak_score(model: SceneEncoder, snapshot: Snapshot) -> float:
 
 def weak_region_match(model: RegionModel, hits: Sequence[Hit]) -> list[str]:
     """A notice, if the text describes none of the regions found. A region's score is its confidence times a cosine."""
-    if (least := model.config.match_cosine) is None or any(hit.score >= least * (hit.confidence or 1) for hit in hits):
+    best = max(hit.score / (hit.confidence or 1) for hit in hits)
+    if model.config.match_cosine is None or best >= model.config.match_cosine - REGION_MATCH_MARGIN:
         return []
     return [
         "No object here matches this well, so the hits are only the nearest. "

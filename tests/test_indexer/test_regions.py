@@ -15,7 +15,7 @@ from torchvision.ops import box_iou
 from indexer import annotate, build
 from indexer.datasets.dataset import Dataset
 from indexer.sample import draw_scene
-from retrieval import Collection, SkyseekError
+from retrieval import Collection, Query, SkyseekError
 from retrieval.models.region.model import RegionModel
 from tests.generated_data import bands_of, stored, write_raster
 
@@ -66,6 +66,20 @@ def test_a_crop_and_a_region_bring_look_alikes(objects, truth, sample, tmp_path)
     for example in ({"like": car.id}, {"image": tmp_path / "crop.png"}, {"image": sample / car.path, "box": car.box}):
         assert sum(truth(hit)[1] == "red" for hit in objects.search(target="regions", **example)) >= 7
     assert objects.search(like=car.id, k=1)[0].target == "images"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_absent"),
+    [("white car", False), ("boat", False), ("a tuk-tuk", True), ("asdfgh", True), ("a cow", True)],
+)
+def test_a_search_says_when_no_object_matches(objects, text, is_absent):
+    [answer] = objects.answer([Query(text, target="regions")])
+    assert any("No object here matches" in notice for notice in answer.notices) == is_absent
+
+
+def test_vehicle_covers_every_road_vehicle(objects):
+    labels = {hit.label for hit in objects.search(target="regions", label="vehicle", k=10**4)}
+    assert {"car", "truck"} <= labels <= {"car", "van", "truck", "bus", "motorcycle", "auto rickshaw"}
 
 
 def test_region_filters_hold(objects):

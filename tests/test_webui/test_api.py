@@ -83,7 +83,7 @@ def test_an_upload_must_be_a_plain_image_within_the_limits(client, monkeypatch, 
         assert response.json["error"]["field"] == "image"
         return response.status_code, response.json["error"]["message"]
 
-    assert "not a JPEG" in refusal(b'<VRTDataset rasterXSize="1" rasterYSize="1"/>')[1]
+    assert "a VRT file can name other files" in refusal(b'<VRTDataset rasterXSize="1" rasterYSize="1"/>')[1]
     assert refusal(bytes(limits.UPLOAD_BYTES + 1))[0] == 413
     monkeypatch.setattr(limits, "UPLOAD_PIXELS", 100)
     for name in ("a.png", "a.tif"):

@@ -146,7 +146,7 @@ def test_the_start_screen_lists_the_classes_that_the_collection_has(page, site):
     ships = page.locator("#message button", has_text="ship")
     expect(ships).to_have_text(f"ship{sum(hit['label'] == 'ship' for hit in regions)}")
     offered = {text.split("\n")[0] for text in page.locator("#message button").all_inner_texts()}
-    assert offered == {hit["label"] for hit in regions}
+    assert offered == {hit["label"] for hit in regions} | {"vehicle"}
     ships.click()
     expect(first(page)).to_contain_text("ship ·")
 

@@ -12,7 +12,7 @@ DETECTION: dict[str, Any] = {
     "proposals": None,
     "min_proposal_score": 0.03,
     "proposal_weight": 0.5,
-    "confidence_bias": 0.0,
+    "confidence_bias": -0.6,  # Puts the best F1 on val near the default confidence.
     "small_image_side": 400,
     "match_cosine": 0.4,
 }
