@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from indexer.training.eight_bits import eight_bit_graph, make_gains_positive
 from indexer.training.graphs import as_tensor, borrow_weights, exported, pack_in_place
-from retrieval.models.archive import write_archive
+from retrieval.models.archive import CONVOLUTION_LIMIT, SMALLEST_PACKED, write_archive
 from retrieval.models.graphs import graph_key
 from retrieval.models.scene.network import SceneNetwork
 
@@ -22,6 +23,7 @@ def save_scene_model(
     """`samples` are training images [N, side, side, 3]."""
     network = network.cpu().eval()
     make_gains_positive(network.image)
+    round_kernels(network.image)
     tensors, owners = pack_in_place(network)
 
     text = exported(network.text, torch.zeros(1, 2, dtype=torch.long), ("batch", "words"), fold=False)
@@ -29,3 +31,17 @@ def save_scene_model(
     slots = {name: borrow_weights(graph, owners) for name, graph in graphs.items()}
     tensors |= {graph_key(name): as_tensor(graph) for name, graph in graphs.items()}
     write_archive(path, about | {"graphs": slots}, tensors | more)
+
+
+@torch.no_grad()
+def round_kernels(network: nn.Module) -> None:
+    """Round the convolutions to 7 bits so that each kernel's errors nearly cancel, as its inputs are much alike."""
+    for weight in network.parameters():
+        if weight.ndim == 4 and weight.numel() >= SMALLEST_PACKED:
+            scale = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-20) / CONVOLUTION_LIMIT
+            exact = (weight / scale).flatten(2)
+            errors = exact.round() - exact
+            excess = errors.sum(2, keepdim=True).round()
+            # The weights that were rounded furthest in the direction of the excess are rounded the other way.
+            flipped = (-errors * excess.sign()).argsort(2).argsort(2) < excess.abs()
+            weight.copy_((exact.round() - flipped * excess.sign()).reshape(weight.shape) * scale)

@@ -29,6 +29,8 @@ class Recipe:
     refining: bool = False
     """Whether the image encoder is trained already. Its first layers and its batch statistics are then frozen, and all
     the rest of it learns at the trunk's rate. The teacher's rankings are imitated too."""
+    blend: float = 1
+    """The share of training's change to each weight that is kept. Less gives up some of the new for more of the old."""
     max_words: int | None = None
     """With a limit, the vocabulary also gets sub-word pieces, and drops inflected forms to make room."""
 
@@ -52,6 +54,7 @@ RECIPES = {
         retention=3,
         synthesis=True,
         refining=True,
+        blend=0.8,
         max_words=11_000,
     ),
     "paper": Recipe(

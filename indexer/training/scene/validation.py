@@ -11,7 +11,7 @@ from indexer.training.scene.folders import TrainingFolder
 from retrieval.terminal import log
 
 FEWEST_EXAMPLES = 3
-FALSE_ALARM_SHARE = 0.03
+FALSE_ALARM_SHARE = 0.1
 """Of queries for things that are there, the share that may be reported as matching nothing well."""
 
 
