@@ -31,6 +31,8 @@ class Recipe:
     the rest of it learns at the trunk's rate. The teacher's rankings are imitated too."""
     blend: float = 1
     """The share of training's change to each weight that is kept. Less gives up some of the new for more of the old."""
+    text_steps: int = 0
+    """Of the text encoder alone, at the end."""
     max_words: int | None = None
     """With a limit, the vocabulary also gets sub-word pieces, and drops inflected forms to make room."""
 
@@ -55,6 +57,7 @@ RECIPES = {
         synthesis=True,
         refining=True,
         blend=0.8,
+        text_steps=600,
         max_words=11_000,
     ),
     "paper": Recipe(

@@ -25,6 +25,7 @@ from retrieval.models.scene.vocabulary import Vocabulary
 
 PHRASES_PER_IMAGE = 7
 GALLERY_SIZE = 2048
+REFIT_RATE, REFIT_CAPTIONS, REFIT_PHRASES, REFIT_CAPTION_WEIGHT = 3e-4, 160, 96, 8
 CAPTIONED_CONCEPT_PULL = 0.25
 """How far concepts move a captioned image. Its captions say more than its concepts, and must still be found."""
 
@@ -92,6 +93,25 @@ class SceneTask:
             own = images[: len(rows)]
             loss = loss + self.prototypes.loss(torch.lerp(own.detach(), own, pull), labels)
         return loss
+
+    def refit_text(self, steps: int) -> None:
+        """Train the text encoder alone, mostly on the teacher's vectors of whole captions. Steps are cheap."""
+        if (taught := self.extra.caption_targets) is None or not self.prototypes:
+            return
+        prototypes, text = self.prototypes.vectors().detach(), self.encoders.text.train()
+        optimiser = torch.optim.AdamW(text.parameters(), REFIT_RATE, weight_decay=0, fused=True)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+        for _ in range(steps):
+            rows = torch.randint(len(taught), (REFIT_CAPTIONS,))
+            loss = REFIT_CAPTION_WEIGHT * imitation_loss(self._embed_words(self._captions[rows]), taught[rows].to(prototypes))
+            for table in self.extra.phrases:
+                words, targets = table.sample(REFIT_PHRASES, prototypes)
+                loss = loss + imitation_loss(self._embed_words(words), targets)
+            optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            optimiser.step()
+            schedule.step()
+        text.eval()
 
     def validate(self) -> float:
         return val_score(self.val_folders, self.val_vectors())

@@ -112,6 +112,9 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     scores = fit(task, schedule, options.seed, output, settings, starting_score=score_on_val(task) if start else None)
     for weight, before in zip(network.parameters(), initial, strict=True):
         weight.detach().lerp_(before, 1 - recipe.blend)
+    if recipe.text_steps:
+        torch.manual_seed(options.seed)
+        task.refit_text(recipe.text_steps)
 
     training = {"folders": [folder.name for folder in folders], "seed": options.seed, "val": scores}
     about: dict[str, Any] = {
