@@ -103,7 +103,9 @@ class SceneTask:
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
         for _ in range(steps):
             rows = torch.randint(len(taught), (REFIT_CAPTIONS,))
-            loss = REFIT_CAPTION_WEIGHT * imitation_loss(self._embed_words(self._captions[rows]), taught[rows].to(prototypes))
+            loss = REFIT_CAPTION_WEIGHT * imitation_loss(
+                self._embed_words(self._captions[rows]), taught[rows].to(prototypes)
+            )
             for table in self.extra.phrases:
                 words, targets = table.sample(REFIT_PHRASES, prototypes)
                 loss = loss + imitation_loss(self._embed_words(words), targets)

@@ -32,7 +32,7 @@ def weak_score(
     concepts: Concepts,
     embed_texts: Callable[[Sequence[str]], np.ndarray],
 ) -> float | None:
-    """The score that the best hit nearly always reaches, when a folder's val images are searched for what they show."""
+    """The score that the best hit usually reaches, when a folder's val images are searched for what they show."""
     best: list[float] = []
     for folder, (images, _) in zip(folders, vectors, strict=True):
         assert folder.val
