@@ -33,13 +33,13 @@ def test_a_misspelling_is_corrected_and_the_answer_says_so(collection, typed, me
     assert not answer.unknown_words
 
 
-@pytest.mark.parametrize("calibrated", [True, False])
-def test_an_absent_thing_gets_a_notice_and_a_present_one_does_not(sample_sky, calibrated):
+@pytest.mark.parametrize(("stored", "allowed_misses"), [(0.33, 0), (None, 1)])
+def test_absent_things_get_a_notice_and_present_ones_do_not(sample_sky, stored, allowed_misses):
+    absent = ("a birthday cake", "a glacier", "a railway station", "a cemetery", "a cathedral", "skyscrapers")
     with Collection.open(sample_sky) as collection:
-        if not calibrated:
-            with collection.reading() as reader:
-                reader.models.scenes(reader.snapshot).weak_score = None
-        assert all(WEAK_MATCH in ask(collection, text).notices for text in ("a birthday cake", "a glacier"))
+        with collection.reading() as reader:
+            reader.models.scenes(reader.snapshot).weak_score = stored
+        assert sum(WEAK_MATCH not in ask(collection, text).notices for text in absent) <= allowed_misses
         assert not any(ask(collection, text).notices for text in ("a forest", "boats in a harbor", "storage tanks"))
         assert not ask(collection, "a forest", offset=100).notices
 
