@@ -3,6 +3,7 @@
 Each kind of request has its own queue and threads.
 """
 
+import os
 import re
 from typing import Any
 from urllib.parse import parse_qsl
@@ -13,7 +14,8 @@ from waitress.task import ThreadedTaskDispatcher
 
 from retrieval import limits
 
-THREADS = {"light": 4, "images": 4, "map": 4, "bulk": 2}
+THREADS = {"light": min(4, max(2, os.cpu_count() or 1)), "images": 4, "map": 4, "bulk": 2}
+"""Searches keep their core busy, so more threads than cores would only compete for the GIL."""
 MAX_LIGHT_HITS = 1000
 """A search that goes deeper than this is a bulk request."""
 

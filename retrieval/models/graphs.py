@@ -20,6 +20,12 @@ def has_graph(archive: Archive, name: str) -> bool:
     return name in archive.about.get("graphs", {})
 
 
+def has_vnni() -> bool:
+    """numpy names groups of instructions after the first Intel chips that had them. These include VNNI."""
+    found = np.show_config("dicts")["SIMD Extensions"].get("found", ())
+    return not {"AVX512_CLX", "AVX512_ICL"}.isdisjoint(found)
+
+
 class Graph:
     def __init__(self, archive: Archive, name: str, lent: Mapping[str, np.ndarray] = {}, threads: int = 1) -> None:
         """`lent` are tensors from outside the file. One thread is the default, as callers run batches in parallel."""
@@ -35,8 +41,8 @@ class Graph:
             lent[tensor] if tensor in lent else (archive.stored if packed else archive.weight)(tensor)
             for tensor, packed in slots.values()
         ]
-        if any(weight.dtype == np.int8 and weight.max() > CONVOLUTION_LIMIT for weight in weights):
-            # Older files have 8-bit weights, whose fastest sums can overflow. This only slows a CPU where they would.
+        if not has_vnni() and any(one.dtype == np.int8 and one.max() > CONVOLUTION_LIMIT for one in weights):
+            # Format 1 has 8-bit weights, whose fastest sums overflow on such a CPU. The safe ones are slower on all.
             options.add_session_config_entry("session.x64quantprecision", "1")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
         if slots:

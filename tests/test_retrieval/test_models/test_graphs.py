@@ -18,8 +18,10 @@ class Tiny(torch.nn.Module):
         return self.conv(pixels.permute(0, 3, 1, 2))
 
 
+@pytest.mark.parametrize("vnni", [False, True])
 @pytest.mark.parametrize("bits", [7, 8])
-def test_only_8_bit_weights_ask_for_the_slow_sums_that_cannot_overflow(tmp_path, monkeypatch, bits):
+def test_only_8_bit_weights_without_vnni_take_the_slow_sums_that_cannot_overflow(tmp_path, monkeypatch, bits, vnni):
+    monkeypatch.setattr("retrieval.models.graphs.has_vnni", lambda: vnni)
     torch.manual_seed(0)
     network, samples = Tiny().eval(), torch.rand(2, 8, 8, 32)
     tensors, owners = pack_in_place(network)
@@ -33,5 +35,5 @@ def test_only_8_bit_weights_ask_for_the_slow_sums_that_cannot_overflow(tmp_path,
     entries = {}
     monkeypatch.setattr(onnxruntime.SessionOptions, "add_session_config_entry", lambda _, *pair: entries.update([pair]))
     output = Graph(Archive.open(tmp_path / "m"), "net")(samples.numpy())
-    assert ("session.x64quantprecision" in entries) == (bits == 8)
+    assert ("session.x64quantprecision" in entries) == (bits == 8 and not vnni)
     assert output[:, 1:] == pytest.approx(network(samples).detach().numpy()[:, 1:], abs=0.03)
