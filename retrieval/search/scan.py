@@ -94,7 +94,13 @@ def _products(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:
 
 def as_float32(vectors: np.ndarray) -> np.ndarray:
     """FAISS converts float16 several times faster than numpy does."""
-    return np.asarray(_codec(vectors.shape[1]).decode(np.ascontiguousarray(vectors).view(np.uint8)))
+    # Callers alternate this with numpy's products, and the two libraries' thread pools would spin against each other.
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)  # For this thread alone.
+    try:
+        return np.asarray(_codec(vectors.shape[1]).decode(np.ascontiguousarray(vectors).view(np.uint8)))
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 def _contenders(vectors: np.ndarray, query: np.ndarray, count: int, rows: np.ndarray | None) -> np.ndarray:
