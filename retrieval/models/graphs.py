@@ -27,15 +27,14 @@ def has_vnni() -> bool:
 
 
 class Graph:
-    def __init__(self, archive: Archive, name: str, lent: Mapping[str, np.ndarray] = {}, threads: int = 1) -> None:
-        """`lent` are tensors from outside the file. One thread is the default, as callers run batches in parallel."""
+    def __init__(self, archive: Archive, name: str, lent: Mapping[str, np.ndarray] = {}) -> None:
+        """`lent` are tensors from outside the file."""
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.intra_op_num_threads = threads
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch needs the cores next.
+        options.intra_op_num_threads = 1  # Callers run a job on each core.
         slots = archive.about["graphs"][name]
         weights = [
             lent[tensor] if tensor in lent else (archive.stored if packed else archive.weight)(tensor)
