@@ -31,7 +31,9 @@ def page(browser):
     def note(message):
         # Tests make requests fail on purpose, and check what the page then says.
         refused = "Failed to load" in message.text and ("/api/" in message.location["url"] or "401" in message.text)
-        if message.type == "error" and not refused:
+        # A test's own server may stop while the page is still loading a file from it.
+        stopped = "net::ERR_" in message.text and message.location["url"].startswith("http://127.0.0.1:")
+        if message.type == "error" and not refused and not stopped:
             errors.append(message.text)
 
     with browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-US") as context:

@@ -37,7 +37,7 @@ def test_a_rectangle_searches_for_that_part_and_the_link_keeps_it(page, site):
 
 
 def test_an_opened_object_is_not_covered_by_its_own_box(page, site):
-    page.goto(f"{site}?q=airplane&in=regions")
+    page.goto(f"{site}?q=car&in=regions&path=*parking*")  # So that it has neighbours.
     first(page).locator(".open").click()
     expect(page.locator(".object").first).to_be_visible()
     assert page.locator(".outline").bounding_box() not in [one.bounding_box() for one in page.locator(".object").all()]
