@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -68,4 +70,9 @@ with process_pool(1) as pool:
         parent.kill()
         # The pipe closes when the last process that holds it has ended.
         assert parent.communicate(timeout=3)[0] == b""
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+    # A process closes its files a moment before it becomes a zombie, and may be reaped at any time after.
+    deadline = time.monotonic() + 5
+    with suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
