@@ -58,11 +58,11 @@ class RegionModel:
         zoom: float | None = None,
     ) -> Detections:
         """The objects in an image, or in one of `parts` equal shares of its windows, by descending confidence."""
-        zoom = zoom or finest_zoom(image, self.config)
+        zoom, metres = zoom or finest_zoom(image, self.config), ground_resolution(image)
         windows = plan_windows(image, zoom)
         share = windows[part * len(windows) // parts : (part + 1) * len(windows) // parts]
         scanned = filter(None, (scan(self._detector, image, window, min_confidence) for window in share))
-        possible = (self._of_possible_size(found, ground_resolution(image)) for found in scanned)
+        possible = (self._of_possible_size(found, metres) for found in scanned)
         return self._without_parts(Detections.merged([Detections.empty(self.config.dimension), *possible]), zoom)
 
     def embed_boxes(self, image: ImageReader, boxes: np.ndarray) -> np.ndarray:

@@ -43,14 +43,15 @@ def ground_resolution(image: ImageReader) -> float | None:
 def finest_zoom(image: ImageReader, config: RegionConfig) -> float:
     longest, metres = max(image.width, image.height), ground_resolution(image)
     if metres and metres < COARSEST_WITH_CARS:
-        return min(3, max(metres / CAR_METRES_PER_PIXEL, min(1, 2 * metres / CAR_METRES_PER_PIXEL)))
+        zoom = metres / CAR_METRES_PER_PIXEL
+        return min(3, zoom) if zoom >= 1 else min(1, 2 * zoom)  # Finer imagery keeps up to twice the detail.
     if longest <= config.small_image_side:
         return SMALL_IMAGE_ZOOM
     return 1 if metres or longest > LARGEST_FRAME else min(1, FRAME_SIDE / longest)
 
 
 def plan_windows(image: ImageReader, zoom: float) -> list[Window]:
-    """The finest level, and coarser ones for large objects: one more in a scene, and as many as a frame needs."""
+    """The finest level, and up to two coarser ones for large objects."""
     longest = max(image.width, image.height)
     windows = [Window(box, zoom, 0) for box in _cover(image, zoom)]
     for _ in range(2):
