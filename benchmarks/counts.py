@@ -1,4 +1,4 @@
-"""How long `count` takes, beside the same count by SQL or by a polygon union.
+"""How long counts and filters take, beside the same count by SQL or by a polygon union.
 
     python -m benchmarks.counts WORK_FOLDER 100000 1000000
 
@@ -51,9 +51,12 @@ def make(path, target, size):
         writer.set("classes", dict.fromkeys(LABELS, ""))
         for file, first in enumerate(range(0, size, ITEMS_PER_FILE), 1):
             started = str(np.datetime64("2024-05-31T00:00:00") + 3600 * file)
-            writer.save_files([FileRecord(file, f"{file}.tif", FileState.COMPLETE, 9, 9, started=started)])
             numbers = range(first, min(size, first + ITEMS_PER_FILE))
             items = [(region if target == "regions" else tile)(number, file) for number in numbers]
+            places = np.array([item.footprint.bounds for item in items if item.footprint])
+            bounds = (*places.min(0)[:2].tolist(), *places.max(0)[2:].tolist()) if len(places) else None
+            record = FileRecord(file, f"{file}.tif", FileState.COMPLETE, 9, 9, bounds=bounds, started=started)
+            writer.save_files([record])
             writer.add_items(target, items, np.ones((len(items), 1)))
         writer.commit()
 
@@ -64,9 +67,9 @@ def milliseconds(work):
     return 1000 * (time.perf_counter() - start)
 
 
-def measure(title, path, options, peer):
+def measure(title, path, options, peer, work=Collection.count):
     with Collection.open(path, "cpu") as collection:
-        first, *again = (milliseconds(lambda: collection.count(**options)) for _ in range(3))
+        first, *again = (milliseconds(lambda: work(collection, **options)) for _ in range(3))
     other = peer and milliseconds(lambda: peer(path))
     row(title, first, min(again), other or "", other / first if other else "")
 
@@ -106,3 +109,5 @@ if __name__ == "__main__":
         measure(f"{size:,} tiles, with km2", images, {"target": "images"}, by_union if size <= MAX_UNION else None)
         measure("by file, with km2", images, {"target": "images", "by": "file"}, None)
         measure("in 100 polygons, with km2", images, {"target": "images", "by": "area", "within": areas}, None)
+        measure("a search by label", regions, {"target": "regions", "label": "truck"}, None, Collection.search)
+        measure("a search in one polygon", images, {"within": fields[0]}, None, Collection.search)

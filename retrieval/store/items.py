@@ -148,7 +148,8 @@ def dates(catalog: Catalog) -> list[str]:
 
 
 def label_counts(catalog: Catalog) -> dict[str, int]:
-    return dict(catalog.db.execute("SELECT label, count(*) FROM items WHERE target = 'regions' GROUP BY 1"))
+    sql = "SELECT label, count(*) FROM items WHERE target = 'regions' AND label NOT NULL GROUP BY 1"
+    return dict(catalog.db.execute(sql))
 
 
 def _read_files(catalog: Catalog, where: str, *values: object) -> list[FileRecord]:

@@ -65,6 +65,8 @@ ADDITIONS: list[NewColumn | NewTable] = [
         ],
     ),
 ]
+INDEXES = ["items_of_label ON items (target, label) WHERE label NOT NULL"]
+"""These only make queries faster, so a reader does without them and a new one needs no new format."""
 
 
 def migrate(db: sqlite3.Connection) -> None:
@@ -81,6 +83,8 @@ def migrate(db: sqlite3.Connection) -> None:
             db.execute(f"INSERT OR IGNORE INTO {addition.name} {addition.initial}")
         for statement in addition.extras:
             db.execute(statement)
+    for index in INDEXES:
+        db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
     if _pragma(db, "user_version") != FORMAT:
         db.execute(f"PRAGMA user_version = {FORMAT}")
 

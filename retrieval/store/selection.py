@@ -8,6 +8,7 @@ import numpy as np
 
 from retrieval.filters import CatalogCondition, Compare, Contains, Touches
 from retrieval.store.catalog import Catalog
+from retrieval.store.files import FileState
 from retrieval.store.items import DATE, read_corners, read_hits
 
 
@@ -60,6 +61,12 @@ REGIONS_OF_IMAGE = """(
     WHERE items.time NOT NULL AND seen.file = items.file AND seen.time = items.time
 )"""
 _OF_FILE = "file IN (SELECT id FROM files WHERE {})"  # So SQLite tests each file once, and not each of its tiles.
+_PLACED = f"state = '{FileState.COMPLETE.value}' AND bounds NOT NULL"
+"""A file whose images and regions all lie within its bounds, so that a place filter need not read them to skip them."""
+_WEST, _SOUTH, _EAST, _NORTH = (f"json_extract(bounds, '$[{place}]')" for place in range(4))
+# Bounds come from a few points of a curved outline, hence the margin. Files across the antimeridian are never skipped.
+_MARGIN = f"0.05 * max({_EAST} - {_WEST}, {_NORTH} - {_SOUTH})"
+_AWAY = f"{_WEST} <= {_EAST} AND max({_SOUTH} - ?, ? - {_NORTH}, {_WEST} - ?, ? - {_EAST}) > {_MARGIN}"
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _WANTED = "json_each(?) AS wanted CROSS JOIN items ON items.id = wanted.value"
 _REGION_COUNT = f"(SELECT count(*) FROM {REGIONS_OF_IMAGE} AS region WHERE label {_AMONG} OR id {_AMONG})"
@@ -87,10 +94,12 @@ def count_lacking(catalog: Catalog, target: str, conditions: Sequence[CatalogCon
     for field in dict.fromkeys(FIELDS[name] for name in names):
         if field.description:
             lacks = f"{field.sql} IS NULL"
-            where = f"(file IS NULL OR {_OF_FILE.format(lacks)})" if field.of_file else lacks
-            counts[field.description] = catalog.value(
-                f"SELECT count(*) FROM items WHERE target = ? AND {where}", target
-            )
+            # Asked apart, each of these is answered from the index of files.
+            wheres = ["file IS NULL", _OF_FILE.format(lacks)]
+            if not field.of_file:
+                wheres = [lacks] if target == "captions" else [f"{_OF_FILE.format(f'NOT ({_PLACED})')} AND {lacks}"]
+            count = "SELECT count(*) FROM items WHERE target = ? AND "
+            counts[field.description] = sum(catalog.value(count + where, target) for where in wheres)
     return {description: count for description, count in counts.items() if count}
 
 
@@ -132,7 +141,8 @@ def _clause(condition: CatalogCondition) -> tuple[str, Sequence[object]]:
             west, south, east, north = area.bounds
             end = FIELDS["east"].sql
             spans = f"(west <= ? AND {end} >= ? OR {end} >= ?)"
-            return f"south <= ? AND north >= ? AND {spans}", [north, south, east, west, west + 360]
+            near, edges = _OF_FILE.format(f"NOT ({_PLACED} AND {_AWAY})"), [north, south, east, west]
+            return f"{near} AND south <= ? AND north >= ? AND {spans}", [*edges, *edges, west + 360]
         case Compare(name, operator, value):
             field = FIELDS[name]
             if operator == "matches":

@@ -3,10 +3,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
+import numpy as np
 import pytest
+from rasterio.transform import from_origin
 
 from indexer import build, publish
 from retrieval import Collection, Filter, Query, SkyseekError
@@ -128,6 +130,22 @@ def test_a_bbox_keeps_exactly_the_tiles_that_touch_it(mosaic, opened):
         touching = {t.id for t in tiles if t.bounds[0] <= east and t.bounds[2] >= west}
         touching &= {t.id for t in tiles if t.bounds[1] <= north and t.bounds[3] >= south}
         assert set(ids(collection.search("road", k=999, bbox=box))) == touching != set(ids(tiles))
+
+
+def test_a_place_filter_skips_whole_files_and_loses_no_image_at_their_edges(folder, sky, opened):
+    noise = np.random.default_rng(0).integers(1, 255, (3, 64, 64), np.uint8)
+    for column, row in product(range(3), repeat=2):
+        grid = from_origin(10 + column, 50 + row, 1 / 64, 1 / 64)
+        write_raster(folder / f"{column}{row}.tif", noise, crs="EPSG:4326", transform=grid)
+    build(folder, sky)
+    with opened(sky) as collection:
+        for box, names in [
+            ((10.2, 49.2, 10.4, 49.4), "00"),
+            ((10.99, 50.2, 11.01, 50.4), "01 11"),
+            ((12.5, 50.999, 14, 53), "21 22"),
+            ((13.01, 49, 14, 52), ""),
+        ]:
+            assert sorted(hit.path[:2] for hit in collection.search("road", bbox=box)) == names.split()
 
 
 def test_tiles_of_one_spot_do_not_crowd_the_results(mosaic, opened):
