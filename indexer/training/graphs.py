@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import cast
 
 import numpy as np
@@ -19,9 +19,9 @@ Owners = dict[bytes, tuple[str, bool]]
 """For some values, the stored tensor that holds them, and whether they are taken as stored."""
 
 
-def pack_in_place(network: nn.Module) -> tuple[dict[str, np.ndarray], Owners]:
+def pack_in_place(network: nn.Module, seven_bits: Collection[str] = ()) -> tuple[dict[str, np.ndarray], Owners]:
     """The tensors to store. The network is left with the weights that they restore, so that its graph has them."""
-    tensors = pack(network)
+    tensors = pack(network, seven_bits)
     restored = {name: tensors[name] * tensors[name + SCALE] for name in tensors if name + SCALE in tensors}
     network.load_state_dict({name: torch.from_numpy(weight) for name, weight in restored.items()}, strict=False)
     owners = {tensors[name].tobytes(): (name, True) for name in restored}

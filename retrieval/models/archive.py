@@ -1,7 +1,7 @@
 """A model as one safetensors file: 8-bit weights, and a description in its header."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,13 +25,16 @@ CONVOLUTION_LIMIT = 64
 cannot overflow: 2 × 255 × 64 < 2^15."""
 
 
-def pack(network: "nn.Module") -> dict[str, np.ndarray]:
-    """A network's tensors, with each large matrix as one byte for each weight and a scale for each row."""
+def pack(network: "nn.Module", seven_bits: Collection[str] = ()) -> dict[str, np.ndarray]:
+    """A network's tensors, with each large matrix as one byte for each weight and a scale for each row.
+
+    Convolutions have 7 bits, as do the matrices named in `seven_bits`, so that a graph can multiply them as integers.
+    """
     tensors = {}
     for name, tensor in network.state_dict().items():
         values = tensor.cpu().numpy().copy(order="C")
         if values.ndim >= 2 and values.size >= SMALLEST_PACKED:
-            limit = CONVOLUTION_LIMIT if values.ndim == 4 else 127
+            limit = CONVOLUTION_LIMIT if values.ndim == 4 or name in seven_bits else 127
             scale = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True).clip(1e-20) / limit
             values, tensors[name + SCALE] = np.round(values / scale).astype(np.int8), scale
         tensors[name] = values

@@ -21,9 +21,9 @@ from retrieval.models.region.text import TextBackbone, TextEncoder
 
 EIGHT_BIT_PARTS = (
     *("/pyramid/conv1", "/pyramid/relu", "/pyramid/maxpool", "/pyramid/layer", "/pyramid/deformable/narrow"),
-    *("/pyramid/fpn", "/pyramid/filter_pool", "/rpn/head/conv"),
+    *("/pyramid/fpn", "/pyramid/filter_pool", "/rpn/head/conv", "/head/head.1"),
 )
-"""All but the scaling of pixels, the deformable convolution, and the layers that give scores, boxes and vectors."""
+"""All but the scaling of pixels, the deformable convolution, and the last layers of the RPN and the head."""
 
 
 def save_region_model(
@@ -31,7 +31,7 @@ def save_region_model(
 ) -> None:
     """`samples` are training images [N, side, side, 3]."""
     make_gains_positive(network.cpu().eval().pyramid)
-    tensors, owners = pack_in_place(network)
+    tensors, owners = pack_in_place(network, seven_bits=["head.1.weight"])
     calls = [(image[None], np.array(0.5, np.float32), np.array([[0, 0, 32, 32]], np.float32)) for image in samples]
     detector = eight_bit_graph(network, calls, EIGHT_BIT_PARTS, [(None, "height", "width"), (), ("given",)])
     slots = {"detector": borrow_weights(_with_short_names(detector), owners)}

@@ -37,3 +37,13 @@ def test_only_8_bit_weights_without_vnni_take_the_slow_sums_that_cannot_overflow
     output = Graph(Archive.open(tmp_path / "m"), "net")(samples.numpy())
     assert ("session.x64quantprecision" in entries) == (bits == 8 and not vnni)
     assert output[:, 1:] == pytest.approx(network(samples).detach().numpy()[:, 1:], abs=0.03)
+
+
+@pytest.mark.parametrize("size", [(32, 48), (15, 21)])
+def test_a_resnets_first_convolution_keeps_its_result_in_the_graph(size):
+    torch.manual_seed(0)
+    network, samples = Tiny().eval(), torch.rand(2, *size, 3)
+    network.conv = torch.nn.Conv2d(3, 8, 7, stride=2, padding=3)
+    graph = eight_bit_graph(network, samples.numpy(), ("/conv/",))
+    [output] = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"input": samples.numpy()})
+    assert output == pytest.approx(network(samples).detach().numpy(), abs=0.03)
