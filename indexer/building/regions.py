@@ -24,6 +24,7 @@ from retrieval.imagery.formats import is_video
 from retrieval.imagery.georeference import Footprint, Georeference, Position
 from retrieval.imagery.open import open_image
 from retrieval.imagery.reader import PixelBox
+from retrieval.imagery.tiling import LARGEST_FRAME
 from retrieval.models.region.detections import Detections, as_stored, from_stored
 from retrieval.store.catalog import Catalog
 from retrieval.store.files import FileRecord, FileState
@@ -32,6 +33,7 @@ from retrieval.store.writer import NewItem, TrackBox
 from retrieval.terminal import progress
 
 PIXELS_PER_JOB = 4096**2
+FEWEST_PIXELS_PER_JOB, SCENE_JOBS = 800**2, 8
 LABELS_PER_BLOCK = 4096
 
 
@@ -115,7 +117,7 @@ def plan_regions(files: Iterable[FileRecord], dataset: Dataset, options: BuildOp
         # Only the version whose images are indexed: the regions of another would not lie on them.
         is_indexed = file.state == FileState.COMPLETE and file.stamp == dataset.listing.images.get(file.path)
         if is_indexed and file.regions != made_from:
-            parts = 1 if own or is_video(file.path) else math.ceil(file.width * file.height / PIXELS_PER_JOB)
+            parts = 1 if own or is_video(file.path) else _parts(file)
             tasks.append(RegionTask(file.path, dataset.root / file.path, made_from, own, _point_of(file), parts))
     return tasks
 
@@ -176,6 +178,13 @@ def _merged(task: RegionTask, results: Sequence[_Detected | ImageError]) -> Regi
         for box, confidence in zip(_pixel_boxes(boxes), confidences.tolist(), strict=True)
     ]
     return Regions(task.path, task.made_from, items, as_stored(vectors, confidences))
+
+
+def _parts(file: FileRecord) -> int:
+    """A scene is shared among the cores even if it is not huge. A camera's frame has only two or three windows."""
+    pixels, covers_ground = file.width * file.height, file.bounds and file.bounds[:2] != file.bounds[2:]
+    is_scene = covers_ground or max(file.width, file.height) > LARGEST_FRAME
+    return max(math.ceil(pixels / PIXELS_PER_JOB), min(SCENE_JOBS, pixels // FEWEST_PIXELS_PER_JOB) if is_scene else 1)
 
 
 def _point_of(file: FileRecord) -> Footprint | None:

@@ -10,7 +10,7 @@ import numpy as np
 from retrieval.errors import DatasetError
 from retrieval.imagery.formats import is_video
 from retrieval.imagery.reader import PixelBox
-from retrieval.imagery.tiling import cover, starts
+from retrieval.imagery.tiling import LARGEST_FRAME, cover, starts
 
 AUTO = "auto"
 DEFAULT_SIDE = 256
@@ -49,7 +49,7 @@ def tile_sides(
 ) -> list[int]:
     """The side in pixels at each scale, where WHOLE leaves the image uncut. `metres` is None without a georeference."""
     longest, shortest = max(width, height), min(width, height)
-    is_camera_frame = longest <= 4096 and 1.75 < longest / shortest < 1.91  # 16:9 to cinema 4K.
+    is_camera_frame = longest <= LARGEST_FRAME and 1.75 < longest / shortest < 1.91  # 16:9 to cinema 4K.
     is_photo = metres is None and (longest <= MAX_WHOLE_PHOTO or is_camera_frame)
     if is_photo or is_video(path) or captioned:  # A caption describes a whole image.
         return [WHOLE]

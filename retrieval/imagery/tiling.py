@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from retrieval.imagery.reader import PixelBox
 
+LARGEST_FRAME = 4096
+"""An image with no georeference that is longer than this is a scene, and not a camera's frame."""
+
 
 def starts(length: int, side: int, overlap: float) -> list[int]:
     """Evenly spread, from one edge exactly to the other, overlapping by at least `overlap` of a side."""

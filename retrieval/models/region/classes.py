@@ -17,6 +17,8 @@ class Taxonomy:
     """Other names that datasets use, such as `motorbike` for `motorcycle`."""
     metres: dict[str, list[float]] = field(default_factory=dict)
     """The least and the greatest length of a class on the ground."""
+    overhead: list[str] = field(default_factory=list)
+    """The classes that are known only from above, where one scale holds for the whole image."""
 
     @classmethod
     def read(cls, about: Mapping[str, Any]) -> "Taxonomy":

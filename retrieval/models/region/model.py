@@ -1,6 +1,6 @@
 """A region model at work: finding objects, and embedding boxes and texts. On the CPU it needs no torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +9,10 @@ from retrieval.imagery.reader import ImageReader
 from retrieval.models.archive import Archive
 from retrieval.models.region.classes import Taxonomy
 from retrieval.models.region.config import RegionConfig
-from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections, area, intersection
+from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections
+from retrieval.models.region.plausibility import fits_neighbours, fits_resolution, is_part
 from retrieval.models.region.runtimes import Runtimes
 from retrieval.models.region.windows import (
-    LARGE_OBJECT,
     Detector,
     finest_zoom,
     ground_resolution,
@@ -27,7 +27,6 @@ CONTEXT = 96
 BEST_SIDES = (24, 160)
 """A given box is zoomed to a longer side in this range."""
 CLASS_SYNONYM_COSINE = 0.75
-PART_INSIDE = 0.85
 
 
 class RegionModel:
@@ -61,9 +60,15 @@ class RegionModel:
         zoom, metres = zoom or finest_zoom(image, self.config), ground_resolution(image)
         windows = plan_windows(image, zoom)
         share = windows[part * len(windows) // parts : (part + 1) * len(windows) // parts]
+        scanned: Iterable[Detections]
         scanned = filter(None, (scan(self._detector, image, window, min_confidence) for window in share))
-        possible = (self._of_possible_size(found, metres) for found in scanned)
-        return self._without_parts(Detections.merged([Detections.empty(self.config.dimension), *possible]), zoom)
+        if metres and self.taxonomy.metres:
+            scanned = (one.take(fits_resolution(one, self._labels(one), self.taxonomy, metres)) for one in scanned)
+        found = Detections.merged([Detections.empty(self.config.dimension), *scanned])
+        if metres or not self.taxonomy.parents:
+            return found
+        labels = self._labels(found)
+        return found.take(fits_neighbours(found, labels, self.taxonomy) & ~is_part(found, labels, self.taxonomy, zoom))
 
     def embed_boxes(self, image: ImageReader, boxes: np.ndarray) -> np.ndarray:
         """Vectors for given boxes [N, 4], each seen with its surroundings and at a size that the network knows."""
@@ -97,25 +102,9 @@ class RegionModel:
             cosines = cosines + is_narrower * (cosines >= self.config.match_cosine)
         return np.asarray(cosines.argmax(1))
 
+    def _labels(self, found: Detections) -> np.ndarray:
+        return np.asarray(np.array(list(self.classes))[self.best_descriptions(found.vectors)])
+
     @cached_property
     def _descriptions(self) -> np.ndarray:
         return self.embed_texts(list(self.classes.values()))
-
-    def _of_possible_size(self, found: Detections, metres_per_pixel: float | None) -> Detections:
-        """There are no harbours of 4 m, and no cars of 100 m."""
-        if not metres_per_pixel or not self.taxonomy.metres:
-            return found
-        limits = np.array([self.taxonomy.metres.get(name, (0, np.inf)) for name in self.classes])
-        least, greatest = limits[self.best_descriptions(found.vectors)].T
-        lengths = found.longer_sides * metres_per_pixel
-        return found.take((least <= lengths) & (lengths <= greatest))
-
-    def _without_parts(self, found: Detections, zoom: float) -> Detections:
-        """A finer level may take the cab or a wheel of a near vehicle for another object. A rider is no such part."""
-        if not self.taxonomy.parents or not (large := found.longer_sides * zoom > LARGE_OBJECT).any():
-            return found
-        labels = np.array(list(self.classes))[self.best_descriptions(found.vectors)]
-        wholes = found.take(large & np.isin(labels, list(self.taxonomy.parents)))
-        inside = intersection(found.boxes[:, None], wholes.boxes) > PART_INSIDE * area(found.boxes)[:, None]
-        is_part = (inside & (found.confidences[:, None] < wholes.confidences)).any(1)
-        return found.take(~is_part | (labels == "person"))

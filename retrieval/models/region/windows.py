@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from retrieval.imagery.reader import ImageReader, PixelBox
-from retrieval.imagery.tiling import cover
+from retrieval.imagery.tiling import LARGEST_FRAME, cover
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections
 
@@ -16,9 +16,8 @@ Detector = Callable[[np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray]]
 WINDOW_SIDE = 1024
 OVERLAP = 0.125
 PADDED_TO = 32
-LARGEST_FRAME = 4096
-"""Up to this size, an image with no georeference is taken for a camera's frame, and shrunk to FRAME_SIDE."""
 FRAME_SIDE = 1280
+"""An image with no georeference that may be a camera's frame is shrunk to this."""
 SMALL_IMAGE_ZOOM = 1.5
 CAR_METRES_PER_PIXEL = 0.15
 """The resolution at which cars are best found from above."""
@@ -26,6 +25,8 @@ COARSEST_WITH_CARS = 0.7
 LARGE_OBJECT = 180
 """The network knows objects of about 12 to 250 pixels. One longer than this is also looked for at a coarser level."""
 COARSER = 0.35
+FEATURELESS_LEVELS = 12
+"""Of 255. No object can be seen in a window whose colours differ by no more than this."""
 NO_BOXES = np.empty((0, 4), np.float32)
 
 
@@ -63,9 +64,9 @@ def plan_windows(image: ImageReader, zoom: float) -> list[Window]:
 
 
 def scan(detector: Detector, image: ImageReader, window: Window, min_confidence: float) -> Detections | None:
-    """The objects in one window, in the image's coordinates. None if it holds only one colour, as nodata does."""
+    """The objects in one window, in the image's coordinates. None if it is featureless, like nodata or calm water."""
     pixels, edges = zoomed(image, window.box, window.zoom), np.array(window.box, np.float32)
-    if (pixels[::8, ::8] == pixels[0, 0]).all():
+    if all(np.ptp(pixels[::step, ::step], (0, 1)).max() <= FEATURELESS_LEVELS for step in (32, 3)):
         return None
     floor = np.array(min(min_confidence, DEFAULT_CONFIDENCE), np.float32)
     found = Detections(*detector(padded(pixels), floor, NO_BOXES)[:3])
