@@ -15,16 +15,10 @@ done
 cd "$1"
 [ -d drawn ] || skyseek sample drawn --count 88 --seed 2
 
+# Training starts from the model of release 0.5.0, which also boxes the cars that the overhead sets leave unlabelled.
+# DETR completes the labels of the road sets, and SigLIP 2 names types of vehicle.
+git -C "$scripts" show 47c05f7:retrieval/models/bundled/region.safetensors > start.safetensors
+cp "$scripts/region_sets.toml" sets.toml
 classes="car,van,truck,bus,motorcycle,auto rickshaw,person,airplane,ship,harbor,bridge,storage tank,swimming pool"
-common=(--regions --classes "$classes" --epochs 1)
-
-# The first stage starts from the model of release 0.4.0, and learns from the given labels alone.
-git -C "$scripts" show 13f673f:retrieval/models/bundled/region.safetensors > start.safetensors
-sed -e '/^self_label/d' -e 's/^steps.*/steps = 2700/' -e 's/^mine.*/mine = 0/' "$scripts/region_sets.toml" > first.toml
-[ -f first.safetensors ] || skyseek train first.toml -o first.safetensors "${common[@]}" \
-  --from start.safetensors --rate 0.0009
-
-# In the second, the first stage's model boxes the unlabelled cars, and a teacher names types of vehicle.
-cp "$scripts/region_sets.toml" second.toml
-skyseek train second.toml -o region.safetensors "${common[@]}" \
-  --from first.safetensors --rate 0.0007 --teacher google/siglip2-base-patch16-224
+skyseek train sets.toml -o region.safetensors --regions --classes "$classes" --epochs 1 --rate 0.0007 \
+  --from start.safetensors --teacher google/siglip2-base-patch16-224

@@ -13,6 +13,7 @@ from indexer.training.region import losses, recipes
 from indexer.training.region.car_parks import CarParks
 from indexer.training.region.colours import COLOUR_WORDS, UNCLEAR, name_colour
 from indexer.training.region.crops import Objects
+from indexer.training.region.detector_labels import GeneralDetector, completed, with_detectors_labels
 from indexer.training.region.model_labels import with_own_detections
 from indexer.training.region.mosaics import Mosaic, MosaicMaker
 from indexer.training.region.sets import Example, LabelledImages, Plan, SetOptions, TrainingSet
@@ -113,6 +114,7 @@ def test_a_text_is_right_or_wrong_only_where_the_labels_settle_it():
 @pytest.mark.parametrize("seed", range(8))
 def test_mosaics_keep_boxes_on_their_objects(tmp_path, seed, monkeypatch):
     monkeypatch.setattr("indexer.training.region.crops.OCCLUDED_SHARE", 0)
+    monkeypatch.setattr("indexer.training.region.crops.MARKED_SHARE", 0)
     monkeypatch.setattr("indexer.training.region.mosaics.ANYWHERE_SHARE", 0)
     (image := Image.new("RGB", (800, 700))).paste("white", (350, 240, 410, 270))
     image.save(tmp_path / "a.png")
@@ -149,6 +151,36 @@ def test_the_starting_model_boxes_its_classes_where_a_folder_leaves_them_unlabel
     [example] = with_own_detections(source, old, taxonomy, 0).examples
     added = example.boxes[example.classes[:, list(taxonomy.classes).index("airplane")]]
     assert sorted(iou(added[:, None], planes).argmax(1)) == list(range(1, len(planes)))
+
+
+def test_a_detector_completes_the_labels(tmp_path):
+    """A `vehicle` that it takes for a bus; an unlabelled ship; and two that it must not add: a car, and a weak ship."""
+    car, bus, ship = np.eye(3, dtype=bool)
+    boxes = np.array([[0, 0, 9, 9], [20, 0, 29, 9], [40, 0, 49, 9], [60, 0, 69, 9]], np.float32)
+    [given] = one_image_set(tmp_path / "a.png", boxes[:1], "vehicle").examples
+    example = completed(given, boxes, np.array([0.99, 0.99, 0.99, 0.6]), np.array([bus, ship, car, ship]), wanted=ship)
+    assert (example.boxes.tolist(), example.doubtful.tolist()) == (boxes[:2].tolist(), boxes[2:].tolist())
+    assert example.classes.tolist() == [bus.tolist(), ship.tolist()]
+
+
+def test_a_detectors_findings_are_in_the_images_pixels_and_cached(tmp_path, monkeypatch):
+    from transformers import YolosConfig, YolosForObjectDetection, YolosImageProcessor
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    network = YolosForObjectDetection(YolosConfig(**sizes, num_detection_tokens=1, id2label={0: "Bus", 1: "cat"}))
+    for head, bias in ((network.class_labels_classifier, [9.0, 0, 0]), (network.bbox_predictor, [0.0] * 4)):
+        head.layers[-1].weight.data.zero_()
+        head.layers[-1].bias.data = torch.tensor(bias)
+    for part in (network, YolosImageProcessor()):
+        part.save_pretrained(tmp_path / "detector")
+    Image.new("RGB", (400, 200)).save(tmp_path / "a.png")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    source = one_image_set(tmp_path / "a.png", [[0, 0, 9, 9]], "car", detector_label=["vehicle"])
+    for _ in range(2):
+        detector = GeneralDetector(str(tmp_path / "detector"), "cpu")
+        [example] = with_detectors_labels(source, detector, TAXONOMY).examples
+        assert (example.boxes[1].tolist(), example.classes[1].tolist()) == ([100, 50, 300, 150], [False, True, False])
+        monkeypatch.setattr(GeneralDetector, "_run", None)
 
 
 @pytest.mark.parametrize("colour", COLOUR_WORDS)

@@ -4,7 +4,7 @@ import io
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 from indexer.training.region.colours import UNCLEAR, name_colour
 from indexer.training.region.sets import Example, TrainingSet
@@ -14,7 +14,7 @@ from retrieval.imagery.open import open_image
 GREY = (114, 114, 114)
 MIN_VISIBLE = 0.4
 MIN_SIDE = 4
-OCCLUDED_SHARE = 0.12
+OCCLUDED_SHARE, MARKED_SHARE = 0.12, 0.2
 MAX_COLOURS_NAMED = 12
 
 
@@ -43,8 +43,8 @@ def cut(
 ) -> Crop:
     """A crop of `size` that holds the box `around`, or with None one of anywhere."""
     zoom = np.exp(random.uniform(*np.log(source.options.zoom)) + random.uniform(-0.08, 0.08, 2))
-    if not source.overhead and random.random() < 0.4:  # Datasets often squeeze a wide frame into a square.
-        zoom *= random.uniform(1, 1.7) ** np.array([0.6, -0.4])
+    if not source.overhead and random.random() < 0.6:  # Some datasets squeeze a wide frame into a square.
+        zoom *= np.exp(random.uniform(-0.6, 0.6) * np.array([0.5, -0.5]))
     transposed = source.overhead and random.random() < 0.5
     size = size[::-1] if transposed else size
     with open_image(example.path) as reader:
@@ -88,7 +88,9 @@ def augment(crop: Crop, overhead: bool, random: np.random.Generator) -> Crop:
     for row in random.permutation(kept.sum())[:MAX_COLOURS_NAMED]:  # Before the exposure changes: shade is no paint.
         objects.colours[row] = name_colour(image, objects.boxes[row].tolist())
     doubtful = np.vstack([seen[~kept], crop.doubtful.clip(0, limits)]).astype(np.float32)
-    image = image if overhead else _occlude(image, objects.boxes, random)
+    if not overhead:
+        image = _paint_markings(image, seen, random) if random.random() < MARKED_SHARE else image
+        image = _occlude(image, objects.boxes, random)
     return Crop(_degrade(image, overhead, random), objects, doubtful[(doubtful[:, 2:] > doubtful[:, :2]).all(1)])
 
 
@@ -112,6 +114,23 @@ def _recolour(image: Image.Image, overhead: bool, random: np.random.Generator) -
         channels = image.split()
         image = Image.merge("RGB", [channels[place] for place in random.permutation(3)])
     return ImageEnhance.Color(image).enhance(0 if random.random() < 0.03 else random.uniform(0.7, 1.5))
+
+
+def _paint_markings(image: Image.Image, boxes: np.ndarray, random: np.random.Generator) -> Image.Image:
+    """Worn road markings behind the objects. Seen from near, they are as long and as pale as piers and boats."""
+    draw = ImageDraw.Draw(paint := Image.new("L", image.size))
+    width, length = np.exp(random.uniform(np.log([3, 25]), np.log([26, 300])))
+    along = np.array([np.cos(angle := random.uniform(0, np.pi)), np.sin(angle)])
+    step = along * length * random.uniform(1.3, 2) if random.random() < 0.5 else along[::-1] * (-1, 1) * width * 2.2
+    for start in random.uniform(0, image.size) + np.arange(-random.integers(4), random.integers(1, 4))[:, None] * step:
+        draw.line([*(start - along * length / 2), *(start + along * length / 2)], 255, round(width))
+    for box in boxes.tolist():
+        draw.rectangle(box, 0)
+    wear = Image.fromarray(random.uniform(random.uniform(0.3, 0.9), 1, (40, 40)).astype("f")).resize(image.size)
+    mask = Image.fromarray((np.asarray(paint) * np.asarray(wear).clip(0, 1)).astype(np.uint8))
+    colour = (235, 190, 50) if random.random() < 0.2 else (int(random.integers(180, 256)),) * 3
+    image.paste(colour, mask=mask.filter(ImageFilter.GaussianBlur(0.8)))
+    return image
 
 
 def _occlude(image: Image.Image, boxes: np.ndarray, random: np.random.Generator) -> Image.Image:

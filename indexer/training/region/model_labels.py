@@ -22,10 +22,11 @@ from retrieval.terminal import counted, log, progress
 CONFIDENT, DOUBTFUL = 0.5, 0.2
 SAME_PLACE_IOU = 0.3
 
-TYPED_PER_SET = 900
+TYPED_PER_SET = 2000
 MIN_TYPED_SIDE = 56
 TYPE_PROMPTS = ("a photo of a {}.", "a {} on the road.", "a traffic camera image of a {}.")
 TEACHER_TEMPERATURE = 0.008
+RELABELLING_PROBABILITY = 0.6
 
 
 def with_own_detections(source: TrainingSet, old: RegionModel, taxonomy: Taxonomy, mined: int) -> TrainingSet:
@@ -46,7 +47,7 @@ def with_own_detections(source: TrainingSet, old: RegionModel, taxonomy: Taxonom
             example,
             boxes=np.vstack([example.boxes, boxes[new & confident]]),
             classes=np.vstack([example.classes, classes[new & confident]]),
-            doubtful=boxes[new & ~confident],
+            doubtful=np.vstack([example.doubtful, boxes[new & ~confident]]),
             mistakes=boxes[unboxed & (classes <= source.complete).all(1)],
         )
 
@@ -71,11 +72,15 @@ def with_types(sets: Sequence[TrainingSet], teacher: ModelSource, taxonomy: Taxo
     prompts = [[prompt.format(entry["wordings"][0].lower()) for prompt in TYPE_PROMPTS] for entry in TYPES.values()]
     texts = unit(np.stack([embeddings.texts(own).mean(0) for own in prompts]))
     masks = np.array([class_mask(taxonomy, entry["classes"]) for entry in TYPES.values()])
-    return [one if one.overhead else _with_types(one, embeddings, texts, masks) for one in sets]
+    labels = np.array([class_mask(taxonomy, entry.get("label", ())) for entry in TYPES.values()])
+    return [one if one.overhead else _with_types(one, embeddings, texts, masks, labels) for one in sets]
 
 
-def _with_types(source: TrainingSet, embeddings: CachedEmbeddings, texts: np.ndarray, masks: np.ndarray) -> TrainingSet:
-    examples = [replace(example, types={}) for example in source.examples]
+def _with_types(
+    source: TrainingSet, embeddings: CachedEmbeddings, texts: np.ndarray, masks: np.ndarray, labels: np.ndarray
+) -> TrainingSet:
+    """`masks` and `labels` are [types, classes]: the classes that may have each type, and the class that it implies."""
+    examples = [replace(example, classes=example.classes.copy(), types={}) for example in source.examples]
     objects = [
         (example, row)
         for example in examples
@@ -91,6 +96,8 @@ def _with_types(source: TrainingSet, embeddings: CachedEmbeddings, texts: np.nda
     for (example, row), vector in zip(objects, embeddings.vectors("objects", names, objects, embed), strict=True):
         possible = (masks & example.classes[row]).any(1)
         example.types[row] = softmax(np.where(possible, texts @ vector / TEACHER_TEMPERATURE, -np.inf))
+        if (implied := example.types[row] @ labels >= RELABELLING_PROBABILITY).any():
+            example.classes[row] = implied
     return replace(source, examples=examples)
 
 

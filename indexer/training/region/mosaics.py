@@ -11,14 +11,16 @@ from torch import Tensor
 from indexer.training.loop import Step
 from indexer.training.region.car_parks import CarParks
 from indexer.training.region.crops import Crop, Objects, augment, cut
-from indexer.training.region.sets import TrainingSet
+from indexer.training.region.sets import Example, TrainingSet
 from retrieval.errors import DatasetError
 from retrieval.models.region.classes import Taxonomy
 
 ANYWHERE_SHARE = 0.15
 MISTAKE_SHARE, BACKGROUND_MISTAKE_SHARE = 0.1, 0.6
-TYPED_WEIGHT = 4
-"""How much more often a crop is cut around an object whose type a teacher gave."""
+TYPED_WEIGHT = 2
+"""How much more often a crop is cut around an object whose type a teacher gave, if that is the commonest type."""
+HALVES_SHARE = 0.12
+"""Of the mosaics, those of only two crops, which have room for large objects and their surroundings."""
 
 
 class Mosaic(NamedTuple):
@@ -87,10 +89,10 @@ class _Sampler:
         self._objects = [(example, box) for example in examples for box in example.boxes]
         self._mistakes = [(example, box) for example in examples for box in example.mistakes]
         self._mistake_share = bool(self._mistakes) * (MISTAKE_SHARE if self._objects else BACKGROUND_MISTAKE_SHARE)
-        # Rare classes and lone objects come up more than their share.
+        # Rare classes, rare types and lone objects come up more than their share.
         classes = [example.classes.argmax(1) for example in examples]
         weights = np.concatenate([np.bincount(own)[own] ** -0.5 for own in classes])
-        weights *= [TYPED_WEIGHT if row in one.types else 1 for one in examples for row in range(len(one.boxes))]
+        weights *= _type_weights(examples)
         weights *= np.bincount(every := np.concatenate(classes), weights)[every] ** -0.6
         self._cumulative = weights.cumsum()
 
@@ -104,9 +106,15 @@ class _Sampler:
         return cut(self.source, example, around, size, random)
 
 
+def _type_weights(examples: Sequence[Example]) -> list[float]:
+    counts = np.sum([own for example in examples for own in example.types.values()], 0) + 1
+    weights = TYPED_WEIGHT * np.sqrt(counts.max() / counts)
+    return [one.types[row] @ weights if row in one.types else 1 for one in examples for row in range(len(one.boxes))]
+
+
 def _cells(side: int, random: np.random.Generator) -> np.ndarray:
-    """Two columns of two or three crops each. Side by side, they spare the network a border around every crop."""
-    middle, cells = round(side * random.uniform(0.33, 0.67)), []
+    """Two columns of up to three crops each. Side by side, they spare the network a border around every crop."""
+    middle, cells, halves = round(side * random.uniform(0.33, 0.67)), [], random.random() < HALVES_SHARE
     for left, right in ((0, middle), (middle, side)):
         narrow = right - left < side / 2
         splits = (
@@ -114,6 +122,6 @@ def _cells(side: int, random: np.random.Generator) -> np.ndarray:
             if narrow and random.random() < 0.7
             else [random.uniform(0.35, 0.65)]
         )
-        rows = [0, *(round(side * split) for split in splits), side]
+        rows = [0, *(round(side * split) for split in splits if not halves), side]
         cells += [(left, top, right, bottom) for top, bottom in pairwise(rows)]
     return np.array(cells)[:, [1, 0, 3, 2]] if random.random() < 0.5 else np.array(cells)

@@ -37,6 +37,7 @@ class SetOptions(BaseModel):
     absent: ClassNames = []
     incomplete: list[str] = []
     self_label: ClassNames = []
+    detector_label: ClassNames = []
     overhead: bool | None = None
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 1.5)
     weight: PositiveFloat = 1
@@ -49,6 +50,7 @@ class Plan(BaseModel):
     steps: PositiveInt | None = None
     mine: Annotated[int, Field(ge=0)] = 300
     car_parks: Annotated[float, Field(ge=0)] = 0
+    detector: str = "facebook/detr-resnet-50"
 
     @classmethod
     def read(cls, inputs: Sequence[Path], backgrounds: Sequence[str | Path]) -> "Plan":

@@ -16,6 +16,7 @@ from indexer.parallel import prefetch
 from indexer.training.examples import digest
 from indexer.training.loop import fit
 from indexer.training.options import TrainingOptions
+from indexer.training.region.detector_labels import GeneralDetector, with_detectors_labels
 from indexer.training.region.export import save_region_model
 from indexer.training.region.model_labels import with_own_detections, with_types
 from indexer.training.region.mosaics import MosaicMaker
@@ -66,6 +67,10 @@ def train_regions(roots: Sequence[Path], output: Path, options: TrainingOptions,
         sets = [with_own_detections(one, old, taxonomy, plan.mine) for one in sets]
     if options.teacher:
         sets = with_types(sets, find_model(options.teacher, "scene"), taxonomy, device)
+    if any(one.detector_label for one in plan.set):
+        detector = GeneralDetector(plan.detector, device)
+        sets = [with_detectors_labels(one, detector, taxonomy) for one in sets]
+        del detector
 
     torch.manual_seed(options.seed)
     runner = TorchRunner(_network(config, taxonomy, start, options.pretrained), device)

@@ -42,9 +42,9 @@ def make_taxonomy(descriptions: Mapping[str, str | None], old: Taxonomy) -> Taxo
         if name not in parents.values()
     }
     aliases = {alias: name for alias, name in ALIASES.items() if name in classes and alias not in classes}
-    return Taxonomy(
-        classes, parents, aliases, {n: CLASSES[n]["metres"] for n in classes if "metres" in CLASSES.get(n, ())}
-    )
+    metres = {name: CLASSES[name]["metres"] for name in classes if "metres" in CLASSES.get(name, ())}
+    overhead = [name for name in classes if CLASSES.get(name, {}).get("overhead")]
+    return Taxonomy(classes, parents, aliases, metres, overhead)
 
 
 def class_mask(taxonomy: Taxonomy, names: Sequence[str]) -> list[bool]:
