@@ -23,10 +23,10 @@ from retrieval import Collection, Filter
 from retrieval.search.faiss_index import tuned_index
 from retrieval.search.scan import best_rows
 
-ENOUGH = 0.95
+RECALLS = (0.95, 0.99)
 FILTERS = {"1%": "0", "10%": "?"}
 """Patterns for the folders `0` to `99`."""
-LAZIER = ((4, 2), (3, 2), (2.3, 2), (2, 2), (1.5, 2), (1.5, 1), (1, 1), (0.5, 1))
+LAZIER = ((4, 2), (3, 2), (2.3, 2), (2, 2), (1.5, 2), (1.5, 1), (1.2, 1), (1, 1), (0.7, 1), (0.5, 1), (0.35, 0.5))
 """By how much to divide the tuned probes and short list, for the plot."""
 
 
@@ -59,13 +59,13 @@ def run_peer(name, python, segment, work, judge):
     return [judge.point(**run) for run in json.loads(call("search"))], float(seconds.read_text())
 
 
-def quickest(points):
+def quickest(points, enough):
     """Of those with enough recall; failing that, the one with the most."""
-    return min(points, key=lambda point: (point.recall < ENOUGH, point.ms if point.recall >= ENOUGH else -point.recall))
+    return min(points, key=lambda point: (point.recall < enough, point.ms if point.recall >= enough else -point.recall))
 
 
-def report(name, points, build_seconds, ours):
-    best = quickest(points)
+def report(name, points, build_seconds, ours, enough=RECALLS[0]):
+    best = quickest(points, enough)
     row(name, best.setting, best.ms, f"{best.recall:.3f}", best.megabytes, build_seconds, f"{best.ms / ours.ms:.1f}x")
 
 
@@ -94,17 +94,19 @@ def main(work, rows, plot, *pythons):
             filtered[share] = own_point(setting, some, own_judge), own_judge
         index, record, curves = segment.index(), segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:
-            index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(56, record.shortlist // shorter)
+            index.nprobe, index.shortlist = math.ceil(record.nprobe / fewer), max(56, int(record.shortlist / shorter))
             curves["skyseek"].append(own_point(f"{index.nprobe} lists, {index.shortlist} rows", images.live, judge))
         start = time.perf_counter()
         tuned_index(segment.vectors, queries[-128:])
         row(f"{int(rows):,} vectors", "setting", "ms", "recall@10", "private MB", "seconds to build", "skyseek is")
-        seconds, tuned = time.perf_counter() - start, quickest(curves["skyseek"])
-        report("skyseek", [ours], seconds, tuned)
-        report("skyseek", [tuned], seconds, tuned)
+        builds = {"skyseek": time.perf_counter() - start}
         for name, python in pythons.items():
-            curves[name], seconds = run_peer(name, python, file, work, judge)
-            report(name, curves[name], seconds, tuned)
+            curves[name], builds[name] = run_peer(name, python, file, work, judge)
+        report("skyseek", [ours], builds["skyseek"], ours)
+        for enough in RECALLS:
+            tuned = quickest(curves["skyseek"], enough)
+            for name, seconds in builds.items():
+                report(f"{name} at {enough}", curves[name], seconds, tuned, enough)
         flat = faiss.IndexFlatIP(queries.shape[1])
         flat.add(segment.vectors.astype(np.float32))
         run = peers.timed(lambda query: flat.search(query[None], 10)[1][0], queries)
