@@ -19,6 +19,8 @@ MIN_COPIED_BYTES = 64 * 2**20
 """A smaller raster fits in GDAL's cache, and is decoded in a moment."""
 LARGE_BLOCK_BYTES = 32 * 2**20
 COPY_TILE = 256
+SHARED_BLOCK_SIDE, SHARED_BYTES = 1024, 160 * 2**20
+"""Room for two rows of a Sentinel-2 tile's blocks, in three bands of 16 bits."""
 _LEADER_BYTES = 4
 """A COG has this many bytes before and after each block, and GDAL reads them with it."""
 
@@ -68,6 +70,31 @@ class DecodedCopy:
 @cached(LRUCache(2), key=lambda identity, dataset: identity, condition=threading.Condition())
 def decoded_copy(identity: Hashable, dataset: Any) -> DecodedCopy:
     return DecodedCopy(dataset)
+
+
+def fits_shared_blocks(dataset: Any, window: Window, shape: tuple[int, int]) -> bool:
+    """Whether a window is of whole pixels at full resolution, and small beside the blocks that it must decode."""
+    is_exact = (window.height, window.width) == shape and not window.col_off % 1 and not window.row_off % 1
+    has_large_blocks = min(dataset.block_shapes[0]) >= SHARED_BLOCK_SIDE and block_bytes(dataset) <= LARGE_BLOCK_BYTES
+    return bool(is_exact and has_large_blocks and max(shape) <= SHARED_BLOCK_SIDE)
+
+
+def read_shared_blocks(identity: Hashable, dataset: Any, bands: list[int], window: Window) -> np.ndarray:
+    """GDAL's cache lasts for one opening of a file, so each row of tiles would decode its blocks again."""
+    (top, bottom), (left, right) = np.array(window.toranges(), int).tolist()
+    height, width = dataset.block_shapes[0]
+
+    def part(y: int, x: int) -> np.ndarray:
+        block = _shared_block(identity, tuple(bands), y // height, x // width, dataset)
+        return block[:, max(0, top - y) : bottom - y, max(0, left - x) : right - x]
+
+    columns = range(left - left % width, right, width)
+    return np.block([[part(y, x) for x in columns] for y in range(top - top % height, bottom, height)])
+
+
+@cached(LRUCache(SHARED_BYTES, lambda block: block.nbytes), key=lambda *all: all[:-1], condition=threading.Condition())
+def _shared_block(identity: Hashable, bands: tuple[int, ...], row: int, column: int, dataset: Any) -> np.ndarray:
+    return np.asarray(dataset.read(bands, window=dataset.block_window(1, row, column)))
 
 
 def byte_ranges(

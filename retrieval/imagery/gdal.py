@@ -24,7 +24,14 @@ from rasterio.windows import Window
 
 from retrieval import limits
 from retrieval.errors import ImageError, UnavailableError
-from retrieval.imagery.blocks import DecodedCopy, byte_ranges, decoded_copy, needs_decoded_copy
+from retrieval.imagery.blocks import (
+    DecodedCopy,
+    byte_ranges,
+    decoded_copy,
+    fits_shared_blocks,
+    needs_decoded_copy,
+    read_shared_blocks,
+)
 from retrieval.imagery.checks import (
     RASTER_SIDECARS,
     check_local,
@@ -73,6 +80,8 @@ class GdalFile:
 
     def read(self, bands: list[int], window: Window, shape: tuple[int, int], resampling: Resampling) -> np.ndarray:
         with self.reading(), self._copy.reading() if self._copy else nullcontext(self.dataset) as dataset:
+            if fits_shared_blocks(dataset, window, shape):
+                return read_shared_blocks(self.identity, dataset, bands, window)
             return np.asarray(dataset.read(bands, window=window, out_shape=(len(bands), *shape), resampling=resampling))
 
     def read_masks(self, bands: list[int], window: Window, shape: tuple[int, int]) -> np.ndarray:

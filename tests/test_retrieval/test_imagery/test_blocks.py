@@ -55,3 +55,15 @@ def test_a_strip_over_the_limit_is_refused_from_the_header(tmp_path, monkeypatch
     path = write_raster(tmp_path / "a.tif", TALL.astype(dtype), compress="deflate", blockysize=TALL.shape[1])
     with pytest.raises(ImageError, match="over the limit"):
         open_image(path)
+
+
+def test_a_large_block_is_decoded_once_for_all_openings_and_gives_the_same_pixels(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "SHARED_BLOCK_SIDE", 32)
+    values = np.random.default_rng(0).integers(1, 255, (3, 70, 90), np.uint8)
+    path = write_raster(tmp_path / "a.tif", values, tiled=True, blockxsize=32, blockysize=32)
+    cached = len(blocks._shared_block.cache)
+    for x0, y0, x1, y1 in [(0, 0, 32, 32), (20, 25, 45, 50), (60, 40, 90, 70), (31, 31, 33, 33)] * 2:
+        with open_image(path) as image:
+            pixels = np.asarray(image.read((x0, y0, x1, y1), (x1 - x0, y1 - y0)))
+        assert np.array_equal(pixels, values[:, y0:y1, x0:x1].transpose(1, 2, 0))
+    assert len(blocks._shared_block.cache) - cached == 7
