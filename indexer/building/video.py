@@ -72,7 +72,7 @@ def _encode_video(
 
     items, batch, blocks, detections = [], [], [], None
     try:
-        for sample, pixels, found in ordered_map(look, _samples(job.location, options), threads):
+        for sample, pixels, found in ordered_map(look, _samples(job.location, options, threads), threads):
             raise_if_cancelled()
             detections = found or detections  # Where nothing moved, the last detections still hold.
             if tracker and detections:
@@ -96,10 +96,10 @@ def _encode_video(
     return EncodedVideo(len(items), Encoded([ReadChunk.checked(job.chunk, items)], vectors), tracks)
 
 
-def _samples(location: Path, options: BuildOptions) -> Iterable[_Sample]:
+def _samples(location: Path, options: BuildOptions, threads: int) -> Iterable[_Sample]:
     """The frames that are needed: the first of each `--every` interval, and those that the tracker looks at."""
     if not options.tracks_objects:
-        return (_Sample(time, frame, True, False) for time, frame in frames(location, options.every))
+        return (_Sample(time, frame, True, False) for time, frame in frames(location, options.every, threads))
     return _tracked_samples(location, options.every, options.tracking_interval)
 
 

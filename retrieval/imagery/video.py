@@ -31,6 +31,8 @@ MAX_CLOCK_STEP_BACK, MAX_CLOCK_STEP_FORWARD = 0.5, 3600
 """In seconds. A larger step between two packets means that the clock was set anew."""
 MAX_HELD_BYTES = 64 * 2**20
 MAX_ERRORS_IN_A_ROW = 100
+MAX_DECODING_THREADS = 8
+"""Each delays the output by a frame, and so decodes one more after each frame that is wanted."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,12 @@ def probe(path: Path) -> VideoInfo:
         return VideoInfo(frame.width, frame.height, seconds, _start_time(tags, path.name), _position(tags))
 
 
-def frames(path: Path, every: float) -> Iterator[tuple[float, Frame]]:
+def frames(path: Path, every: float, threads: int = 1) -> Iterator[tuple[float, Frame]]:
     """The first frame of each interval, with its time in seconds. Damaged packets are passed over."""
     with _opened(path) as video:
+        if threads > 1:  # By default FFmpeg shares out only the slices of a frame, and most videos have one.
+            decoder = video.stream.codec_context
+            decoder.thread_type, decoder.thread_count = "AUTO", min(threads + 1, MAX_DECODING_THREADS)
         yield from video.frames(0, lambda time: round((math.floor(time / every + 1e-6) + 1) * every, 3))
         if video.has_lost_frames:
             log.warning("%s is damaged in places. The frames that could be decoded are used.", path)

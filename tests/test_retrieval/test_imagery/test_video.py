@@ -18,6 +18,11 @@ B_FRAMES = {"g": "30", "bf": "3"}
 OPEN_GOP = {"x264-params": "open-gop=1:keyint=25:bframes=3:b-adapt=0:scenecut=0"}
 
 
+@pytest.fixture(params=[1, 4])
+def threads(request):
+    return request.param
+
+
 def pixels(frame):
     return np.asarray(frame.preview(None, 96))
 
@@ -43,49 +48,49 @@ def assert_found_again(path, indexed):
         ("a.h264", "h264", "libx264", B_FRAMES),
     ],
 )
-def test_each_interval_gives_a_frame_that_is_found_again(tmp_path, name, container, codec, options):
+def test_each_interval_gives_a_frame_that_is_found_again(tmp_path, threads, name, container, codec, options):
     path = write_video(tmp_path / name, range(120), container, codec, **options)
-    indexed = list(frames(path, 1.4))
+    indexed = list(frames(path, 1.4, threads))
     assert [time for time, _ in indexed] == pytest.approx([0, 1.4, 2.8, 4.2], abs=0.17)
     assert [number_of(frame) for _, frame in indexed] == pytest.approx([0, 35, 70, 105], abs=5)
     assert_found_again(path, indexed)
 
 
-def test_frames_are_those_of_decoding_everything(tmp_path):
+def test_frames_are_those_of_decoding_everything(tmp_path, threads):
     path = write_video(tmp_path / "a.mp4", range(200), **B_FRAMES)
     with av.open(str(path)) as file:
         expected = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)][::55]
-    assert np.array_equal([pixels(frame) for _, frame in frames(path, 2.2)], expected)
+    assert np.array_equal([pixels(frame) for _, frame in frames(path, 2.2, threads)], expected)
 
 
 @pytest.mark.parametrize("lost", [1, 20, 22, 24, 49], ids=lambda number: f"packet {number}")
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.avi", "mpeg4"), ("a.ts", "libx264")])
-def test_a_lost_packet_costs_no_interval(tmp_path, name, codec, lost):
+def test_a_lost_packet_costs_no_interval(tmp_path, threads, name, codec, lost):
     path = write_video(tmp_path / name, range(50), codec=codec, rate=5, g="5", bf="0")
     with av.open(str(path)) as file:
         start, size = [(packet.pos, packet.size) for packet in file.demux(video=0) if packet.size][lost]
     data = path.read_bytes()
     path.write_bytes(data[:start] + bytes(size) + data[start + size :])
-    indexed = list(frames(path, 1))
+    indexed = list(frames(path, 1, threads))
     assert [int(time) for time, _ in indexed] == list(range(10))
     assert [number_of(frame) for _, frame in indexed] == pytest.approx(range(0, 50, 5), abs=4)
     assert_found_again(path, indexed)
 
 
-def test_joined_clips_whose_clocks_restart_are_read_to_the_end(tmp_path):
+def test_joined_clips_whose_clocks_restart_are_read_to_the_end(tmp_path, threads):
     clips = [
         write_video(tmp_path / "clip.ts", range(start, start + 100), **B_FRAMES).read_bytes() for start in (0, 100)
     ]
     (path := tmp_path / "a.ts").write_bytes(b"".join(clips))
-    indexed = list(frames(path, 2))
+    indexed = list(frames(path, 2, threads))
     assert [(time, number_of(frame)) for time, frame in indexed] == [(0, 0), (2, 50), (4, 100), (6, 150)]
     assert_found_again(path, indexed)
 
 
-def test_a_video_that_is_cut_short_gives_what_it_has(tmp_path):
+def test_a_video_that_is_cut_short_gives_what_it_has(tmp_path, threads):
     path = write_video(tmp_path / "a.mkv", range(200), **B_FRAMES)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    assert [time for time, _ in frames(path, 1)][:4] == [0, 1, 2, 3]
+    assert [time for time, _ in frames(path, 1, threads)][:4] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(
