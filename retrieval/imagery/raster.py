@@ -256,7 +256,10 @@ class Raster(ImageReader):
         if is_sampled_whole and not fill_values and max(self.width, self.height) > SAMPLE_SIDE:
             sample = self._sample(patches)  # Averaged, as the scene is when it is shown small.
         missing = [*fill_values, *(value for value in self._dataset.nodatavals if value is not None)]
-        return Levels([Stretch.fitted(sample[~np.isin(sample, missing)])] * len(sample), fill_values)
+        stretch = Stretch.fitted(sample[present := ~np.isin(sample, missing)])
+        if len(set(self._bands)) * len(self._files) == len(COLOURS) and present.all(0).any():
+            stretch = stretch.lifted_under_clouds(sample[:, present.all(0)])
+        return Levels([stretch] * len(sample), fill_values)
 
     @cached(LRUCache(1024), key=_identity, condition=threading.Condition())
     def _measure_byte_levels(self) -> Levels:

@@ -1,13 +1,14 @@
 """Turning 16-bit and floating-point values into bytes, by one rule for a whole scene."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 CLIPPED_PERCENT = 1
 """The percentage of values beyond each end of the range."""
 DARKEST_MEDIAN, LIFTED_MEDIAN = 0.12, 0.25
+DARKEST_QUARTILE, LIFTED_QUARTILE, CLOUD_GREYNESS = 0.08, 0.2, 0.85
 HUGE = 1e30
 """No measurement is this large, and the extremes of floating-point types are common fill values."""
 
@@ -36,6 +37,18 @@ class Stretch:
         share = (median - low) / (high - low)
         # Clouds set the top of the range, and would leave the ground black.
         return cls(low, high, math.log(LIFTED_MEDIAN) / math.log(max(share, 0.02)) if share < DARKEST_MEDIAN else 1)
+
+    def lifted_under_clouds(self, pixels: np.ndarray) -> "Stretch":
+        """Where clouds cover half of a scene, its median is cloud too. Then the darkest quarter stands for the ground.
+
+        `pixels` are [3, N]. Clouds are told from bright land beside dark water by being grey.
+        """
+        shares = ((pixels.astype(np.float64) - self.low) / (self.high - self.low)).clip(1e-3, 1)
+        dark, bright = np.percentile(brightness := shares.mean(0), [25, 75])
+        brightest = shares[:, brightness >= bright]
+        if dark >= DARKEST_QUARTILE or np.median(brightest.min(0) / brightest.max(0)) < CLOUD_GREYNESS:
+            return self
+        return replace(self, gamma=min(self.gamma, math.log(LIFTED_QUARTILE) / math.log(max(dark, 0.02))))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):  # Nodata is often NaN or the largest float.

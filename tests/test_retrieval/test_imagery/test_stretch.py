@@ -37,6 +37,14 @@ def test_clouds_do_not_leave_the_ground_black(tmp_path):
     assert np.median(shown(write_raster(tmp_path / "a.tif", values))[10:]) > 50
 
 
+@pytest.mark.parametrize(("bright", "is_lifted"), [((12_000, 12_000, 12_500), True), ((12_000, 9_000, 6_000), False)])
+def test_the_ground_is_lifted_under_much_cloud_but_not_beside_much_sand(tmp_path, bright, is_lifted):
+    values = bands_of(scene(kind="farmland")).astype(np.uint16) * 4 + 1
+    covered = values.shape[1] * 2 // 3
+    values[:, :covered] = np.reshape(bright, (3, 1, 1))
+    assert (np.median(shown(write_raster(tmp_path / "a.tif", values))[covered:]) > 35) == is_lifted
+
+
 def test_complex_pixels_show_their_log_amplitude(tmp_path):
     phase = np.exp(2j * np.pi * np.random.default_rng(0).random((96, 96)))
     path = write_raster(tmp_path / "a.tif", (np.exp(RGB[1:2] / 30) * phase).astype(np.complex64))
