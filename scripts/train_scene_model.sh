@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Train the broader scene model, which also knows Sentinel-2. docs/models.md describes the data and the recipe.
+# Train the bundled scene model. docs/models.md describes the data and the recipe.
 #
 #   scripts/train_scene_model.sh DATA MORE WORK [options of `skyseek train`]
 #

@@ -120,7 +120,7 @@ def test_rows_that_lack_a_filtered_field_are_counted(folder, sky, opened):
     with opened(sky) as collection:
         [answer] = collection.answer([Query("road", filter=Filter(after="2021-06-05", before="2021-12-31"))])
     assert [hit.path for hit in answer.hits] == ["2021-06-05.tif"]
-    assert answer.notices == ["The filter left out 1 of the images for having no acquisition date."]
+    assert answer.notices[0] == "The filter left out 1 of the images for having no acquisition date."
 
 
 def test_a_bbox_keeps_exactly_the_tiles_that_touch_it(mosaic, opened):

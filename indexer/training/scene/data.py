@@ -22,10 +22,10 @@ from indexer.training.scene.synthesis import Batch
 from indexer.training.scene.teacher import Teacher
 from retrieval.imagery.open import open_image
 
-KIND_SHARES: dict[Kind, float] = {"captions": 0.48, "classes": 0.44, "boxes": 0.08}
+KIND_SHARES: dict[Kind, float] = {"captions": 0.42, "classes": 0.52, "boxes": 0.06}
 FOLDER_SIZE_POWER = 0.6
 """A folder's share of its kind grows more slowly than its size, so that small folders count too."""
-LABELLED_IMITATION = 0.35
+LABELLED_IMITATION = 0.5
 """The weight of the teacher's vector for an image without captions, where the labels should be free to correct it."""
 CROPS_PER_FOLDER, MAX_CROPS_PER_IMAGE, SMALLEST_BOX_CROP = 500, 8, 256
 SMALLEST_VISIBLE = 0.035

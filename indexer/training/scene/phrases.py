@@ -1,6 +1,7 @@
 """Made-up queries, from which the text encoder learns words and wordings that no caption uses."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,9 @@ FILLERS = (
     *("{} seen from above", "a {} from the air", "{} seen from space", "{} in a satellite image", "a scene with {}"),
     *("show me {}", "find {}", "find me a {}", "where are the {}", "looking for {}", "places with {}", "tiles with {}"),
     *("a sentinel 2 image of {}", "a centered satellite photo of {}", "land covered by {}", "mostly {}"),
+    *("{} in the landscape", "{} in the countryside", "a {} winding through the land", "{} across the terrain"),
+    *("a {} flowing through the landscape", "a {} cutting across the land", "an expanse of {}", "a stretch of {}"),
+    *("a region of {}", "a landscape of {}", "{} land", "land used for {}", "plots of {}", "a {} zone"),
 )
 """Words around a query that do not change its meaning."""
 JOINERS = (
@@ -38,9 +42,10 @@ MODIFIERS = (
 LONGEST_FRAGMENT = 6
 PHRASES_PER_WORDING = 24
 FILLED_SHARE, SPELT_SHARE = 0.45, 0.12
-TEACHER_SHARE = 0.25
+TEACHER_SHARE = 0.15
 """The teacher's weight in the target of a phrase that only names concepts. Each other content word adds 1."""
-LATER_MENTION = 0.7
+LATER_MENTION = 0.5
+FEWEST_USES, HEARSAY_DOUBT = 5, 1.2
 
 
 class Phrase(NamedTuple):
@@ -48,6 +53,29 @@ class Phrase(NamedTuple):
     meaning: str
     """The text whose vector it should have."""
     is_caption: bool = False
+
+
+class Hearsay(NamedTuple):
+    """Words that no training image shows are known only from the teacher, and deserve lower scores.
+
+    So a part of their vectors points where no image lies. That changes no ranking, but a search can say that it doubts.
+    """
+
+    shown: frozenset[str]
+    nowhere: Tensor
+
+    @classmethod
+    def of(cls, captions: Sequence[str], concepts: Concepts, images: Tensor) -> "Hearsay":
+        """`images` are the teacher's vectors of the training images."""
+        uses = Counter(word for caption in captions for word in split_words(caption))
+        shown = {word for word, count in uses.items() if count >= FEWEST_USES}
+        shown |= {word for text in concept_texts(concepts, range(len(concepts))) for word in split_words(text)}
+        nowhere = torch.linalg.eigh(images.float().T @ images.float()).eigenvectors[:, 0]
+        return cls(frozenset(shown | {f"{word}s" for word in shown} | {w.removesuffix("s") for w in shown}), nowhere)
+
+    def doubt(self, text: str) -> float:
+        words = content_words(split_words(text))
+        return HEARSAY_DOUBT * sum(word not in self.shown for word in words) / max(1, len(words))
 
 
 @dataclass(frozen=True)
@@ -59,6 +87,9 @@ class PhraseTable:
     """[N, D]: the teacher's vectors, times their weights."""
     mentions: Tensor
     """[N, concepts]"""
+    doubts: Tensor
+    """[N, 1]: how much of `nowhere` [D] each target gets; see `Hearsay`."""
+    nowhere: Tensor
 
     @classmethod
     def of(
@@ -68,6 +99,7 @@ class PhraseTable:
         concepts: Concepts | None,
         teacher: Teacher | None,
         dimension: int,
+        hearsay: Hearsay | None = None,
     ) -> "PhraseTable":
         mentions = np.zeros((len(phrases), len(concepts or ())), np.float16)
         weights = np.ones((len(phrases), 1), np.float32)
@@ -87,13 +119,16 @@ class PhraseTable:
         )
         rng = random.Random(0)
         encoded = [_sometimes_spelt(phrase.text, vocabulary, rng) for phrase in phrases]
-        return cls(padded(encoded), taught.half(), torch.from_numpy(mentions))
+        doubts = torch.tensor([hearsay.doubt(text) if hearsay else 0 for text in meanings])[:, None]
+        nowhere = hearsay.nowhere if hearsay else torch.zeros(dimension)
+        return cls(padded(encoded), taught.half(), torch.from_numpy(mentions), doubts, nowhere)
 
     def sample(self, count: int, prototypes: Tensor) -> tuple[Tensor, Tensor]:
         """The word ids of some phrases, and their target vectors."""
         rows = torch.randint(len(self.words), (min(count, len(self.words)),))
         named = functional.normalize(self.mentions[rows].to(prototypes) @ prototypes)
-        return self.words[rows], functional.normalize(named + self.taught[rows].to(prototypes))
+        meant = functional.normalize(named + self.taught[rows].to(prototypes))
+        return self.words[rows], functional.normalize(meant + (self.doubts[rows] * self.nowhere).to(prototypes))
 
 
 def padded(encoded: Sequence[Sequence[int]]) -> Tensor:

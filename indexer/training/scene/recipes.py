@@ -19,6 +19,8 @@ class Recipe:
     max_epoch_images: int | None = None
     views_per_image: int = 0
     """Further views that a teacher describes. With 0, it sees one of each uncaptioned tile, and no others."""
+    view_share: float = 1
+    """The views in a step, for each of its other images."""
     phrases_per_word: int = 2
     caption_weight: float = 1
     """Of the captions' loss, beside a teacher's."""
@@ -31,8 +33,8 @@ class Recipe:
     the rest of it learns at the trunk's rate. The teacher's rankings are imitated too."""
     blend: float = 1
     """The share of training's change to each weight that is kept. Less gives up some of the new for more of the old."""
-    text_steps: int = 0
-    """Of the text encoder alone, at the end."""
+    refit_steps: int = 0
+    """Of each stage in refitting.py, after blending."""
     max_words: int | None = None
     """With a limit, the vocabulary also gets sub-word pieces, and drops inflected forms to make room."""
 
@@ -49,15 +51,17 @@ RECIPES = {
     ),
     "broaden": Recipe(
         SceneConfig(),
-        Schedule(epochs=4, batch_size=64, rate=1e-3, trunk_rate=8e-5, weight_decay=0.01, decay="late", warm_up=0.03),
+        Schedule(epochs=7, batch_size=64, rate=1e-3, trunk_rate=8e-5, weight_decay=0.01, decay="late", warm_up=0.03),
         max_epoch_images=12_800,
+        views_per_image=2,
+        view_share=0.4,
         phrases_per_word=3,
         caption_weight=0.4,
         retention=3,
         synthesis=True,
         refining=True,
-        blend=0.8,
-        text_steps=600,
+        blend=0.42,
+        refit_steps=1200,
         max_words=11_000,
     ),
     "paper": Recipe(

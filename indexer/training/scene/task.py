@@ -1,5 +1,6 @@
 """What the scene network learns at each step: to match captions, to tell concepts, and to imitate a teacher."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -25,9 +26,8 @@ from retrieval.models.scene.vocabulary import Vocabulary
 
 PHRASES_PER_IMAGE = 7
 GALLERY_SIZE = 2048
-REFIT_RATE, REFIT_CAPTIONS, REFIT_PHRASES, REFIT_CAPTION_WEIGHT = 3e-4, 160, 96, 8
-CAPTIONED_CONCEPT_PULL = 0.25
-"""How far concepts move a captioned image. Its captions say more than its concepts, and must still be found."""
+CAPTIONED_CONCEPT_PULL, TAUGHT_CONCEPT_PULL = 0.2, 0.5
+"""How far concepts move an image that has captions, or a teacher's vector. Those say more, and must still hold."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class SceneTask:
         self.trunk: nn.Module = network.image if recipe.refining else network.image.trunk
         if recipe.refining:
             network.image.trunk[:5].requires_grad_(False)
-        self._captions = self._word_ids(data.pairs.texts)
+        self.captions = self._word_ids(data.pairs.texts)
         self.val_folders = [folder for folder in folders if folder.val]
         self._vals = [
             (load_pixels(folder.val.paths, recipe.config.image_size, device), self._word_ids(folder.val.texts))
@@ -81,39 +81,21 @@ class SceneTask:
         pixels, labels, targets, _ = self.data.batch(rows)
         if self.extra.views:
             views, vectors = self.extra.views
-            chosen = torch.randint(len(views), (min(len(views), len(rows)),))
+            chosen = torch.randint(len(views), (min(len(views), math.ceil(self.recipe.view_share * len(rows))),))
             drawn = views.draw(chosen, self.recipe.config.image_size).rot90(int(torch.randint(4, ())), (1, 2))
             pixels = torch.cat([pixels, jitter(drawn) if self.recipe.jitter else drawn])
-            targets = torch.cat([targets, vectors[chosen].to(targets)])
-        images = self._embed_images(pixels)
+            targets = torch.cat([targets, self.recipe.retention * vectors[chosen].to(targets)])
+        images = self.embed_images(pixels)
         captioned = rows[rows < len(self.data.pairs)]
         loss = imitation_loss(images, targets) + self._text_loss(images[: len(captioned)], captioned, len(rows))
+        if self.recipe.refining and (taught := self.extra.caption_targets) is not None:
+            kept = [*range(len(captioned)), *range(len(rows), len(images))]
+            loss = loss + ranking_loss(images[kept], targets[kept], _gallery(taught).to(images))
         if self.prototypes:
-            pull = torch.where(rows < len(self.data.pairs), CAPTIONED_CONCEPT_PULL, 1).to(self.device)[:, None]
-            own = images[: len(rows)]
-            loss = loss + self.prototypes.loss(torch.lerp(own.detach(), own, pull), labels)
+            own, pull = images[: len(rows)], torch.where(targets[: len(rows)].any(1), TAUGHT_CONCEPT_PULL, 1)
+            pull[: len(captioned)] = CAPTIONED_CONCEPT_PULL
+            loss = loss + self.prototypes.loss(torch.lerp(own.detach(), own, pull[:, None]), labels)
         return loss
-
-    def refit_text(self, steps: int) -> None:
-        """Train the text encoder alone, mostly on the teacher's vectors of whole captions. Steps are cheap."""
-        if (taught := self.extra.caption_targets) is None or not self.prototypes:
-            return
-        prototypes, text = self.prototypes.vectors().detach(), self.encoders.text.train()
-        optimiser = torch.optim.AdamW(text.parameters(), REFIT_RATE, weight_decay=0, fused=True)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
-        for _ in range(steps):
-            rows = torch.randint(len(taught), (REFIT_CAPTIONS,))
-            loss = REFIT_CAPTION_WEIGHT * imitation_loss(
-                self._embed_words(self._captions[rows]), taught[rows].to(prototypes)
-            )
-            for table in self.extra.phrases:
-                words, targets = table.sample(REFIT_PHRASES, prototypes)
-                loss = loss + imitation_loss(self._embed_words(words), targets)
-            optimiser.zero_grad()
-            torch.autograd.backward(loss)
-            optimiser.step()
-            schedule.step()
-        text.eval()
 
     def validate(self) -> float:
         return val_score(self.val_folders, self.val_vectors())
@@ -123,14 +105,14 @@ class SceneTask:
         """Those of each folder's val images and texts."""
         vectors = []
         for pixels, words in self._vals:
-            images = torch.cat([self._embed_images(batch.to(self.device)) for batch in pixels.split(64)])
+            images = torch.cat([self.embed_images(batch.to(self.device)) for batch in pixels.split(64)])
             distinct, indices = words.unique(dim=0, return_inverse=True)
-            vectors.append((images.cpu().numpy(), self._embed_words(distinct).cpu()[indices].numpy()))
+            vectors.append((images.cpu().numpy(), self.embed_words(distinct).cpu()[indices].numpy()))
         return vectors
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        return self._embed_words(self._word_ids(texts)).cpu().numpy()
+        return self.embed_words(self._word_ids(texts)).cpu().numpy()
 
     def _text_loss(self, images: Tensor, rows: Tensor, batch_size: int) -> Tensor:
         """For the captioned `images` of a batch, and for some phrases."""
@@ -139,12 +121,12 @@ class SceneTask:
         prototypes = self.prototypes.vectors().detach() if self.prototypes else empty
         for table in extra.phrases:
             words, targets = table.sample(PHRASES_PER_IMAGE * batch_size // len(extra.phrases), prototypes)
-            loss = loss + imitation_loss(self._embed_words(words), targets) / len(extra.phrases)
+            loss = loss + imitation_loss(self.embed_words(words), targets) / len(extra.phrases)
         if not len(rows):
             return loss
         triplets = self.recipe.loss == "triplet"
         matches = self.data.pairs.matches(rows, self.device, limit=1 if triplets else None)
-        captions = self._embed_words(self._drop_some(self._captions[matches.captions]))
+        captions = self.embed_words(self._drop_some(self.captions[matches.captions]))
         matching = (triplet_loss if triplets else contrastive_loss)(images @ captions.T, matches)
         if extra.caption_targets is None:
             return loss + matching
@@ -154,13 +136,9 @@ class SceneTask:
         )
         if not self.recipe.refining:
             return loss
-        image_targets = self.data.targets[: len(self.data.pairs)]
-        some_images, some_captions = (
-            functional.normalize(side[torch.randperm(len(side))[:GALLERY_SIZE]].to(images))
-            for side in (image_targets, extra.caption_targets)
+        return (
+            loss + ranking_loss(captions, targets, _gallery(self.data.targets[: len(self.data.pairs)]).to(images)) / 2
         )
-        loss = loss + ranking_loss(images, image_targets[rows].to(images), some_captions)
-        return loss + ranking_loss(captions, targets, some_images) / 2
 
     @torch.no_grad()
     def _prototypes(self, concepts: Concepts) -> Prototypes:
@@ -171,12 +149,12 @@ class SceneTask:
         anchors = functional.normalize(anchors + 1e-3 * torch.randn_like(anchors))
         return Prototypes(anchors, self.data.weights @ self.data.labels.nan_to_num(0))
 
-    def _embed_images(self, pixels: Tensor) -> Tensor:
+    def embed_images(self, pixels: Tensor) -> Tensor:
         with fast_precision(self.device, training=True):
             cells = self.encoders.image(pixels)
         return functional.normalize(cells.float().mean((2, 3)))
 
-    def _embed_words(self, words: Tensor) -> Tensor:
+    def embed_words(self, words: Tensor) -> Tensor:
         """As in a search, a text of no known word has the zero vector."""
         lengths = (words != NO_WORD).sum(1).to(self.device)
         words = words[:, : max(1, int(lengths.max()))]
@@ -193,3 +171,7 @@ class SceneTask:
 
     def _word_ids(self, texts: Sequence[str]) -> Tensor:
         return padded([self.vocabulary.encode(text) for text in texts])
+
+
+def _gallery(vectors: Tensor) -> Tensor:
+    return functional.normalize(vectors[torch.randperm(len(vectors))[:GALLERY_SIZE]].float())

@@ -24,8 +24,9 @@ from indexer.training.scene.data import TrainingData
 from indexer.training.scene.export import save_scene_model
 from indexer.training.scene.folders import TrainingFolder, read_folder
 from indexer.training.scene.pairs import Pairs
-from indexer.training.scene.phrases import PhraseTable, concept_phrases, concept_texts, word_phrases
+from indexer.training.scene.phrases import Hearsay, PhraseTable, concept_phrases, concept_texts, word_phrases
 from indexer.training.scene.recipes import RECIPES, Recipe
+from indexer.training.scene.refitting import refit
 from indexer.training.scene.task import ExtraTargets, SceneTask
 from indexer.training.scene.teacher import Teacher, open_teacher
 from indexer.training.scene.validation import weak_score
@@ -90,7 +91,8 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     every_word = words or (teacher_source and not teacher_source.base())
     phrases = [word_phrases(vocabulary.whole_words, pairs.texts, recipe.phrases_per_word)] if every_word else []
     phrases += [concept_phrases(concepts, taught, pairs.texts)] if concepts else []
-    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension) for some in phrases]
+    hearsay = Hearsay.of(pairs.texts, concepts, data.targets) if concepts and recipe.refining else None
+    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension, hearsay) for some in phrases]
     extra = _teachers_targets(teacher, tables, data, uncaptioned, recipe, device) if teacher else ExtraTargets(tables)
 
     torch.manual_seed(options.seed)
@@ -112,9 +114,9 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     scores = fit(task, schedule, options.seed, output, settings, starting_score=score_on_val(task) if start else None)
     for weight, before in zip(network.parameters(), initial, strict=True):
         weight.detach().lerp_(before, 1 - recipe.blend)
-    if recipe.text_steps:
+    if recipe.refit_steps:
         torch.manual_seed(options.seed)
-        task.refit_text(recipe.text_steps)
+        refit(task, recipe.refit_steps)
 
     training = {"folders": [folder.name for folder in folders], "seed": options.seed, "val": scores}
     about: dict[str, Any] = {
@@ -125,6 +127,8 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     }
     if concepts:
         about["weak_score"] = weak_score(task.val_folders, task.val_vectors(), concepts, task.embed_texts)
+    elif start:
+        about["weak_score"] = start.about.get("weak_score")
     torch.manual_seed(options.seed)
     samples = data.batch(data.rows(torch.randperm(len(data))[:CALIBRATION_IMAGES])).pixels
     seen = seen_record([*paths, *uncaptioned], source, teacher_source)
@@ -157,8 +161,8 @@ def _refuse_mismatch(options: TrainingOptions, adapting: bool) -> None:
 
 def _config(config: SceneConfig, options: TrainingOptions) -> SceneConfig:
     for part in options.without:
-        if part not in ABLATIONS or options.start:
-            raise ModelError(f"--without takes {', '.join(ABLATIONS)}, and only for a new model; not {part!r}.")
+        if part not in ABLATIONS:
+            raise ModelError(f"--without takes {', '.join(ABLATIONS)}; not {part!r}.")
         config = replace(config, **ABLATIONS[part])
     return replace(config, image_size=options.image_size or config.image_size)
 
@@ -187,8 +191,8 @@ def _teachers_targets(
 ) -> ExtraTargets:
     concepts, captions = data.concepts, data.pairs.texts
     pixels = load_tiles(uncaptioned, math.ceil(recipe.config.image_size / SMALLEST_CROP), device)
-    if recipe.views_per_image and len(data.pairs):
-        pixels = torch.cat([data.sets[0].pixels, pixels.to(data.sets[0].pixels.device)])
+    if recipe.views_per_image:
+        pixels = torch.cat([*(one.pixels.to(pixels.device) for one in data.sets if not one.chips), pixels])
     views = Views(pixels, recipe.views_per_image or 1, device) if len(pixels) else None
     anchors = None
     if concepts:  # The usual name counts as much as all the other wordings.

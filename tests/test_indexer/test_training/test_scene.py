@@ -95,7 +95,7 @@ def test_broadening_mixes_all_kinds_of_folder_and_keeps_the_old_space(classes, o
     (folder / "classes.txt").write_text("airliner")
     monkeypatch.setattr("indexer.training.scene.phrases.PHRASES_PER_WORDING", 1)
     monkeypatch.setattr("indexer.training.scene.train.word_phrases", lambda words, *_: word_phrases(words[:99], [], 1))
-    monkeypatch.setitem(RECIPES, "broaden", replace(RECIPES["broaden"], text_steps=100))
+    monkeypatch.setitem(RECIPES, "broaden", replace(RECIPES["broaden"], refit_steps=100))
     options = {"start": "bundled", "teacher": "bundled", "recipe": "broaden", "epochs": 1, "image_size": 64}
     train([own, classes, folder], tmp_path / "m", **options)
     old, new = (find_model(name, "scene") for name in ("bundled", tmp_path / "m"))

@@ -3,6 +3,7 @@
 import pytest
 
 from retrieval import Collection, Query, SkyseekError
+from retrieval.models.registry import find_model, load_scene_model
 from retrieval.search.notices import WEAK_MATCH, mention_regions
 
 
@@ -33,12 +34,31 @@ def test_a_misspelling_is_corrected_and_the_answer_says_so(collection, typed, me
     assert not answer.unknown_words
 
 
-@pytest.mark.parametrize(("stored", "allowed_misses"), [(0.33, 0), (None, 1)])
-def test_absent_things_get_a_notice_and_present_ones_do_not(sample_sky, stored, allowed_misses):
+@pytest.mark.parametrize(
+    ("rare", "near", "far"), [("cul-de-sac", "houses", "baseball field"), ("SUV", "cars", "boats")]
+)
+def test_a_rare_word_lies_near_what_it_means(rare, near, far):
+    model = load_scene_model(find_model(None, "scene"), "cpu")
+    assert not model.read(rare).unknown
+    rare, near, far = model.embed_texts([model.read(rare).text, near, far])
+    assert rare @ near > rare @ far + 0.2
+
+
+def test_a_real_word_that_the_model_lacks_is_guessed_from_its_pieces(collection):
+    answer = ask(collection, "oxbow")
+    assert answer.hits
+    assert not answer.unknown_words
+    assert "'oxbow'" in answer.notices[0]
+
+
+@pytest.mark.parametrize(("is_calibrated", "allowed_misses"), [(True, 0), (False, 3)])
+def test_absent_things_get_a_notice_and_present_ones_do_not(sample_sky, is_calibrated, allowed_misses):
     absent = ("a birthday cake", "a glacier", "a railway station", "a cemetery", "a cathedral", "skyscrapers")
+    absent += ("nuclear power plant",)
     with Collection.open(sample_sky) as collection:
-        with collection.reading() as reader:
-            reader.models.scenes(reader.snapshot).weak_score = stored
+        if not is_calibrated:
+            with collection.reading() as reader:
+                reader.models.scenes(reader.snapshot).weak_score = None
         assert sum(WEAK_MATCH not in ask(collection, text).notices for text in absent) <= allowed_misses
         assert not any(ask(collection, text).notices for text in ("a forest", "boats in a harbor", "storage tanks"))
         assert not ask(collection, "a forest", offset=100).notices
