@@ -31,7 +31,7 @@ from retrieval.store.segment import Segment
 from retrieval.store.writer import writing
 
 REAL, BLOCK, TILES_A_FILE, QUERIES = 1_000_000, 100_000, 1000, 1024
-SIDE, WINDOW, WINDOWS = 256, 5, 16
+SIDE, WINDOW, WINDOWS = 352, 5, 49
 SOURCE, DEVICE = find_model(None, "scene"), choose_device()
 
 

@@ -23,7 +23,7 @@ DETECTION: dict[str, Any] = {
 class Recipe:
     config: RegionConfig
     schedule: Schedule
-    """A batch counts mosaics, each of four or five crops."""
+    """A batch counts mosaics, each of up to five crops."""
     mosaic_side: int
     mosaics_per_image: float
     """The length of an epoch."""

@@ -50,6 +50,7 @@ class Plan(BaseModel):
     steps: PositiveInt | None = None
     mine: Annotated[int, Field(ge=0)] = 300
     car_parks: Annotated[float, Field(ge=0)] = 0
+    blend: Annotated[float, Field(gt=0, le=1)] = 1
     detector: str = "facebook/detr-resnet-50"
 
     @classmethod

@@ -86,7 +86,13 @@ def train_regions(roots: Sequence[Path], output: Path, options: TrainingOptions,
     mosaics = MosaicMaker(sets, taxonomy, side, plan.car_parks)
     # On the CPU the network needs every core, and cropping is a small part of a step.
     batches = partial(prefetch if device == "cuda" else map, mosaics)
+    initial = {
+        name: tensor.clone() for name, tensor in runner.network.state_dict().items() if tensor.is_floating_point()
+    }
     scores = fit(task, schedule, options.seed, output, settings, batches, starting_score=starting_score)
+    for name, tensor in runner.network.state_dict().items():
+        if start and name in initial:
+            tensor.lerp_(initial[name], 1 - plan.blend)
 
     folders = list(dict.fromkeys(one.folder.resolve().name for one in plan.set))
     training = {"folders": folders, "seed": options.seed, "val": scores}

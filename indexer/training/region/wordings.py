@@ -43,8 +43,8 @@ def make_taxonomy(descriptions: Mapping[str, str | None], old: Taxonomy) -> Taxo
     }
     aliases = {alias: name for alias, name in ALIASES.items() if name in classes and alias not in classes}
     metres = {name: CLASSES[name]["metres"] for name in classes if "metres" in CLASSES.get(name, ())}
-    overhead = [name for name in classes if CLASSES.get(name, {}).get("overhead")]
-    return Taxonomy(classes, parents, aliases, metres, overhead)
+    overhead, on_water = ([n for n in classes if CLASSES.get(n, {}).get(key)] for key in ("overhead", "on_water"))
+    return Taxonomy(classes, parents, aliases, metres, overhead, on_water)
 
 
 def class_mask(taxonomy: Taxonomy, names: Sequence[str]) -> list[bool]:

@@ -19,6 +19,8 @@ class Taxonomy:
     """The least and the greatest length of a class on the ground."""
     overhead: list[str] = field(default_factory=list)
     """The classes that are known only from above, where one scale holds for the whole image."""
+    on_water: list[str] = field(default_factory=list)
+    """The classes that cannot stand among road vehicles."""
 
     @classmethod
     def read(cls, about: Mapping[str, Any]) -> "Taxonomy":

@@ -10,7 +10,7 @@ from retrieval.models.archive import Archive
 from retrieval.models.region.classes import Taxonomy
 from retrieval.models.region.config import RegionConfig
 from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections
-from retrieval.models.region.plausibility import fits_neighbours, fits_resolution, is_part
+from retrieval.models.region.plausibility import fits_neighbours, fits_resolution, is_part, is_stranded
 from retrieval.models.region.runtimes import Runtimes
 from retrieval.models.region.windows import (
     Detector,
@@ -65,10 +65,11 @@ class RegionModel:
         if metres and self.taxonomy.metres:
             scanned = (one.take(fits_resolution(one, self._labels(one), self.taxonomy, metres)) for one in scanned)
         found = Detections.merged([Detections.empty(self.config.dimension), *scanned])
-        if metres or not self.taxonomy.parents:
+        if not self.taxonomy.parents:
             return found
         labels = self._labels(found)
-        return found.take(fits_neighbours(found, labels, self.taxonomy) & ~is_part(found, labels, self.taxonomy, zoom))
+        real = ~is_stranded(found, labels, self.taxonomy) & ~is_part(found, labels, self.taxonomy, zoom)
+        return found.take(real if metres else real & fits_neighbours(found, labels, self.taxonomy))
 
     def embed_boxes(self, image: ImageReader, boxes: np.ndarray) -> np.ndarray:
         """Vectors for given boxes [N, 4], each seen with its surroundings and at a size that the network knows."""

@@ -3,10 +3,12 @@
 import numpy as np
 
 from retrieval.models.region.classes import Taxonomy
-from retrieval.models.region.detections import Detections, area, intersection
+from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections, area, intersection
 from retrieval.models.region.windows import LARGE_OBJECT
 
 SCALE_CONFIDENCE = 0.5
+NEIGHBOURS, NEIGHBOURHOOD, LARGEST_STRANDED = 5, 12, 4
+"""The last two are in lengths of a neighbour."""
 PART_INSIDE = 0.85
 
 
@@ -25,6 +27,20 @@ def fits_neighbours(found: Detections, labels: np.ndarray, taxonomy: Taxonomy) -
     gives_scale = np.isin(labels, list(taxonomy.parents)) & (found.confidences >= SCALE_CONFIDENCE)
     coarsest = np.minimum.accumulate(np.where(gives_scale, greatest / found.longer_sides, np.inf))
     return np.asarray(~np.isin(labels, taxonomy.overhead) | (found.longer_sides * coarsest >= least))
+
+
+def is_stranded(found: Detections, labels: np.ndarray, taxonomy: Taxonomy) -> np.ndarray:
+    """Dark asphalt passes for water. But a small ship among vehicles is in a car park."""
+    stranded, is_vehicle = np.zeros(len(labels), bool), np.isin(labels, list(taxonomy.parents))
+    centres, lengths = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2, found.longer_sides
+    is_sure = found.confidences >= DEFAULT_CONFIDENCE
+    for row in np.flatnonzero(np.isin(labels, taxonomy.on_water)) if is_vehicle.any() else ():
+        distances = np.hypot(*(centres - centres[row]).T)
+        distances[row], distances[~is_sure] = np.inf, np.inf
+        near = distances.argsort()[:NEIGHBOURS]
+        alike = (distances[near] < NEIGHBOURHOOD * lengths[near]) & (lengths[row] < LARGEST_STRANDED * lengths[near])
+        stranded[row] = (is_vehicle[near] & alike).sum() >= NEIGHBOURS - 1
+    return stranded
 
 
 def is_part(found: Detections, labels: np.ndarray, taxonomy: Taxonomy, zoom: float) -> np.ndarray:
