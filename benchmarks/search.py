@@ -114,8 +114,9 @@ def main(work, rows, plot, *pythons):
         report("IndexFlatIP", curves["IndexFlatIP"], "", tuned)
         for share, (point, own_judge) in filtered.items():
             report(f"skyseek, {share} filter", [point], "", point)
-            points, _ = run_peer(f"lancedb-{share}", pythons["lancedb"], file, work, own_judge)
-            report(f"lancedb, {share} filter", points, "", point)
+            if "lancedb" in pythons:
+                points, _ = run_peer(f"lancedb-{share}", pythons["lancedb"], file, work, own_judge)
+                report(f"lancedb, {share} filter", points, "", point)
     write_plot(Path(plot), {name: [(point.ms, point.recall) for point in curve] for name, curve in curves.items()})
 
 

@@ -1,6 +1,6 @@
 """A region model at work: finding objects, and embedding boxes and texts. On the CPU it needs no torch."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from retrieval.models.region.windows import (
     ground_resolution,
     padded,
     plan_windows,
-    scan,
+    scan_all,
     zoomed,
 )
 
@@ -60,8 +60,7 @@ class RegionModel:
         zoom, metres = zoom or finest_zoom(image, self.config), ground_resolution(image)
         windows = plan_windows(image, zoom)
         share = windows[part * len(windows) // parts : (part + 1) * len(windows) // parts]
-        scanned: Iterable[Detections]
-        scanned = filter(None, (scan(self._detector, image, window, min_confidence) for window in share))
+        scanned = scan_all(self._detector, image, share, min_confidence)
         if metres and self.taxonomy.metres:
             scanned = (one.take(fits_resolution(one, self._labels(one), self.taxonomy, metres)) for one in scanned)
         found = Detections.merged([Detections.empty(self.config.dimension), *scanned])

@@ -1,6 +1,6 @@
 """Running the detector over an image of any size: at which magnifications, and in which windows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ COARSEST_WITH_CARS = 0.7
 LARGE_OBJECT = 180
 """The network knows objects of about 12 to 250 pixels. One longer than this is also looked for at a coarser level."""
 COARSER = 0.35
+HINT_SIDE, HINT_CONFIDENCE = 140, 0.1
 FEATURELESS_LEVELS = 12
 """Of 255. No object can be seen in a window whose colours differ by no more than this."""
 NO_BOXES = np.empty((0, 4), np.float32)
@@ -61,6 +62,20 @@ def plan_windows(image: ImageReader, zoom: float) -> list[Window]:
         min_side, zoom = LARGE_OBJECT / zoom, zoom * COARSER
         windows += [Window(box, zoom, min_side) for box in _cover(image, zoom)]
     return windows
+
+
+def scan_all(
+    detector: Detector, image: ImageReader, windows: Sequence[Window], min_confidence: float
+) -> Iterator[Detections]:
+    """The objects in each window. A frame gets its coarser levels only if the first shows a hint of something large."""
+    if len(windows) > 1 and windows[0].box == image.box and not windows[0].min_side:
+        first, *windows = windows
+        if (found := scan(detector, image, first, min(min_confidence, HINT_CONFIDENCE))) is None:
+            return
+        yield found.take(found.confidences >= min_confidence)
+        if not ((found.longer_sides * first.zoom >= HINT_SIDE) & (found.confidences >= HINT_CONFIDENCE)).any():
+            return
+    yield from filter(None, (scan(detector, image, window, min_confidence) for window in windows))
 
 
 def scan(detector: Detector, image: ImageReader, window: Window, min_confidence: float) -> Detections | None:
