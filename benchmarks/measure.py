@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import numpy as np
+
+from retrieval.models.graphs import has_vnni
+
 SKYSEEK = Path(sys.executable).with_name("skyseek")
 # A process inherits its parent's peak memory, so a small one starts the command.
 TIMER = """
@@ -55,10 +59,9 @@ def median_ms(work, inputs):
 
 
 def cpu_description() -> str:
-    """The cores, and the instructions that decide the speed of 8-bit and 16-bit arithmetic."""
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    found = [flag for flag in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16") if flag in flags]
-    return f"{len(os.sched_getaffinity(0))} cores, with {', '.join(found) or 'no AVX2'}"
+    """The cores, and the instructions that decide the speed of 8-bit arithmetic. X86_V3 is AVX2."""
+    found = ", ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ())) or "no AVX2"
+    return f"{len(os.sched_getaffinity(0))} cores, with {found} and {'' if has_vnni() else 'no '}VNNI"
 
 
 def row(*cells: object) -> None:

@@ -43,7 +43,7 @@ def _refit_projection(task: SceneTask, prototypes: Prototypes, steps: int) -> No
     _descend([change, *prototypes.parameters()], loss, steps, PROJECTION_RATE)
     with torch.no_grad():
         for tensor in task.encoders.image.project.parameters():
-            tensor += torch.tensordot(change, tensor, 1)
+            tensor.add_(torch.tensordot(change, tensor, 1))
 
 
 def _refit_text(task: SceneTask, prototypes: Tensor, steps: int) -> None:
