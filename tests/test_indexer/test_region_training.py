@@ -213,3 +213,13 @@ def test_training_writes_a_model_that_indexes(tmp_path, sky, monkeypatch, caplog
     assert about["config"]["trunk"] == ("resnet50" if "recipe" in options else "resnet18")
     assert ("swimming pool" in about["classes"]) == ("start" in options) == ("starting model" in caplog.text)
     assert build(folder, sky, region_model=tmp_path / "m")["region_model"].startswith("m (")
+
+
+def test_a_small_blend_leaves_the_starting_weights(tmp_path, monkeypatch):
+    write_sample(tmp_path / "drawn", count=6, seed=11)
+    (tmp_path / "plan.toml").write_text("steps = 2\nblend = 0.001\n[[set]]\nfolder = 'drawn'")
+    for name in ("PLAIN_TEXTS", "COLOURED_TEXTS", "UNRELATED_WORDS", "MADE_UP_WORDS"):
+        monkeypatch.setattr(f"indexer.training.region.wordings.{name}", 2)
+    train(tmp_path / "plan.toml", tmp_path / "m", regions=True, epochs=1, image_size=128, start="bundled", rate=0.01)
+    before, after = find_model(None, "region").archive(), Archive.open(tmp_path / "m")
+    assert 0 < np.abs(after.weight("project.bias") - before.weight("project.bias")).max() < 1e-4
