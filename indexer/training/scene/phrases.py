@@ -45,7 +45,7 @@ FILLED_SHARE, SPELT_SHARE = 0.45, 0.12
 TEACHER_SHARE = 0.15
 """The teacher's weight in the target of a phrase that only names concepts. Each other content word adds 1."""
 LATER_MENTION = 0.5
-FEWEST_USES, HEARSAY_DOUBT = 5, 1.2
+FEWEST_USES, UNSEEN_DOUBT = 5, 1.2
 
 
 class Phrase(NamedTuple):
@@ -55,7 +55,7 @@ class Phrase(NamedTuple):
     is_caption: bool = False
 
 
-class Hearsay(NamedTuple):
+class UnseenWords(NamedTuple):
     """Words that no training image shows are known only from the teacher, and deserve lower scores.
 
     So a part of their vectors points where no image lies. That changes no ranking, but a search can say that it doubts.
@@ -65,7 +65,7 @@ class Hearsay(NamedTuple):
     nowhere: Tensor
 
     @classmethod
-    def of(cls, captions: Sequence[str], concepts: Concepts, images: Tensor) -> "Hearsay":
+    def of(cls, captions: Sequence[str], concepts: Concepts, images: Tensor) -> "UnseenWords":
         """`images` are the teacher's vectors of the training images."""
         uses = Counter(word for caption in captions for word in split_words(caption))
         shown = {word for word, count in uses.items() if count >= FEWEST_USES}
@@ -75,7 +75,7 @@ class Hearsay(NamedTuple):
 
     def doubt(self, text: str) -> float:
         words = content_words(split_words(text))
-        return HEARSAY_DOUBT * sum(word not in self.shown for word in words) / max(1, len(words))
+        return UNSEEN_DOUBT * sum(word not in self.shown for word in words) / max(1, len(words))
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class PhraseTable:
     mentions: Tensor
     """[N, concepts]"""
     doubts: Tensor
-    """[N, 1]: how much of `nowhere` [D] each target gets; see `Hearsay`."""
+    """[N, 1]: how much of `nowhere` [D] each target gets; see `UnseenWords`."""
     nowhere: Tensor
 
     @classmethod
@@ -99,7 +99,7 @@ class PhraseTable:
         concepts: Concepts | None,
         teacher: Teacher | None,
         dimension: int,
-        hearsay: Hearsay | None = None,
+        unseen: UnseenWords | None = None,
     ) -> "PhraseTable":
         mentions = np.zeros((len(phrases), len(concepts or ())), np.float16)
         weights = np.ones((len(phrases), 1), np.float32)
@@ -119,8 +119,8 @@ class PhraseTable:
         )
         rng = random.Random(0)
         encoded = [_sometimes_spelt(phrase.text, vocabulary, rng) for phrase in phrases]
-        doubts = torch.tensor([hearsay.doubt(text) if hearsay else 0 for text in meanings])[:, None]
-        nowhere = hearsay.nowhere if hearsay else torch.zeros(dimension)
+        doubts = torch.tensor([unseen.doubt(text) if unseen else 0 for text in meanings])[:, None]
+        nowhere = unseen.nowhere if unseen else torch.zeros(dimension)
         return cls(padded(encoded), taught.half(), torch.from_numpy(mentions), doubts, nowhere)
 
     def sample(self, count: int, prototypes: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,7 @@ from indexer.training.scene.data import TrainingData
 from indexer.training.scene.export import save_scene_model
 from indexer.training.scene.folders import TrainingFolder, read_folder
 from indexer.training.scene.pairs import Pairs
-from indexer.training.scene.phrases import Hearsay, PhraseTable, concept_phrases, concept_texts, word_phrases
+from indexer.training.scene.phrases import PhraseTable, UnseenWords, concept_phrases, concept_texts, word_phrases
 from indexer.training.scene.recipes import RECIPES, Recipe
 from indexer.training.scene.refitting import refit
 from indexer.training.scene.task import ExtraTargets, SceneTask
@@ -91,8 +91,8 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     every_word = words or (teacher_source and not teacher_source.base())
     phrases = [word_phrases(vocabulary.whole_words, pairs.texts, recipe.phrases_per_word)] if every_word else []
     phrases += [concept_phrases(concepts, taught, pairs.texts)] if concepts else []
-    hearsay = Hearsay.of(pairs.texts, concepts, data.targets) if concepts and recipe.refining else None
-    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension, hearsay) for some in phrases]
+    unseen = UnseenWords.of(pairs.texts, concepts, data.targets) if concepts and recipe.refining else None
+    tables = [PhraseTable.of(some, vocabulary, concepts, teacher, recipe.config.dimension, unseen) for some in phrases]
     extra = _teachers_targets(teacher, tables, data, uncaptioned, recipe, device) if teacher else ExtraTargets(tables)
 
     torch.manual_seed(options.seed)
