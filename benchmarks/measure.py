@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import numpy as np
+from retrieval.models.graphs import has_amx, has_vnni, instructions
 
-from retrieval.models.graphs import has_vnni
-
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has bytecode, and so should a checkout.
 SKYSEEK = Path(sys.executable).with_name("skyseek")
 # A process inherits its parent's peak memory, so a small one starts the command.
 TIMER = """
@@ -60,8 +59,8 @@ def median_ms(work, inputs):
 
 def cpu_description() -> str:
     """The cores, and the instructions that decide the speed of 8-bit arithmetic. X86_V3 is AVX2."""
-    found = ", ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ())) or "no AVX2"
-    return f"{len(os.sched_getaffinity(0))} cores, with {found} and {'' if has_vnni() else 'no '}VNNI"
+    found = ", ".join(instructions()) or "no AVX2"
+    return f"{len(os.sched_getaffinity(0))} cores, with {found}, {'' if has_vnni() else 'no '}VNNI and {'' if has_amx() else 'no '}AMX"
 
 
 def row(*cells: object) -> None:

@@ -41,8 +41,6 @@ def eight_bit_graph(
     """
     calls = [(image[None],) for image in samples] if isinstance(samples, np.ndarray) else samples
     graph = exported(network, [torch.tensor(array) for array in calls[0]], axes, fold=True)
-    if all(length % 2 == 0 for length in calls[0][0].shape[1:3]):
-        _block_the_stem(graph.graph)
     names = [input.name for input in graph.graph.input]
     with tempfile.TemporaryDirectory() as folder:
         logging.disable(logging.WARNING)  # onnxruntime gives advice through the root logger.
@@ -60,41 +58,54 @@ def eight_bit_graph(
             )
         finally:
             logging.disable(logging.NOTSET)
-        return onnx.load(Path(folder, "graph.onnx"))
+        graph = onnx.load(Path(folder, "graph.onnx"))
+    if calls[0][0].shape[2] % 8 == 0:
+        _widen_the_stem(graph.graph)
+    return graph
 
 
-def _block_the_stem(graph: onnx.GraphProto) -> None:
-    """ResNet's first convolution, 7 × 7 with stride 2, as a 4 × 4 one on blocks of 2 × 2 pixels.
+def _widen_the_stem(graph: onnx.GraphProto) -> None:
+    """ResNet's first convolution, 7 × 7 on 3 channels, as a 7 × 1 one on runs of 8 pixels.
 
-    The result is the same in half the time, since the fast integer kernels take channels four at a time.
+    The result is the same and comes sooner, since the fast integer kernels need many channels for each tap. Runs start
+    2 pixels apart, so every fourth follows on from another, and four shifted copies of a row hold them all.
     """
-    place, stem = next((place, node) for place, node in enumerate(graph.node) if node.op_type == "Conv")
-    slot = next(slot for slot in graph.initializer if slot.name == stem.input[1])
+    makers = {name: node for node in graph.node for name in node.output}
+    stem = next(node for node in graph.node if node.op_type == "Conv")
+    pixels, kernels = (makers[name] for name in stem.input[:2])  # Each turns integers back into floats.
+    slot = next(slot for slot in graph.initializer if slot.name == kernels.input[0])
     if slot.dims[1:] != [3, 7, 7]:
         return
-    kernels = np.pad(numpy_helper.to_array(slot), ((0, 0), (0, 0), (1, 0), (1, 0)))
-    blocks = kernels.reshape(-1, 3, 4, 2, 4, 2).transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4)
-    slot.CopyFrom(numpy_helper.from_array(blocks, slot.name))
+    padded = np.pad(numpy_helper.to_array(slot), ((0, 0), (0, 0), (0, 0), (1, 0)))
+    slot.CopyFrom(numpy_helper.from_array(padded.transpose(0, 3, 1, 2).reshape(-1, 24, 7, 1), slot.name))
+    shifted_copies = "".join(
+        f"""start{n} = Constant <value_ints = [{6 * n}]> ()
+            end{n} = Constant <value_ints = [{6 * n - 24}]> ()
+            shifted{n} = Slice (padded_rows, start{n}, end{n}, along_rows)
+            runs{n} = Reshape (shifted{n}, run_shape)
+        """
+        for n in range(4)
+    )
     rearranging = parser.parse_graph(f"""
-        blocks (float[N, 3, H, W] "{stem.input[0]}") => (float[N, 12, h, w] blocked) {{
-            by_pixel = Transpose <perm = [0, 2, 3, 1]> ("{stem.input[0]}")
-            sides = Shape <start = 0, end = 3> (by_pixel)
-            halving = Constant <value_ints = [1, 2, 2]> ()
-            halves = Div (sides, halving)
-            others = Constant <value_ints = [2, 6]> ()
-            lengths = Concat <axis = 0> (halves, others)
-            order = Constant <value_ints = [0, 1, 3, 2, 4]> ()
-            row_shape = Gather (lengths, order)
-            by_row = Reshape (by_pixel, row_shape)
-            by_block = Transpose <perm = [0, 1, 3, 2, 4]> (by_row)
-            block_shape = Constant <value_ints = [0, 0, 0, 12]> ()
-            channels_last = Reshape (by_block, block_shape)
-            blocked = Transpose <perm = [0, 3, 1, 2]> (channels_last)
+        runs () => () {{
+            by_pixel = Transpose <perm = [0, 2, 3, 1]> ("{pixels.input[0]}")
+            row_shape = Constant <value_ints = [0, 0, -1]> ()
+            rows = Reshape (by_pixel, row_shape)
+            margins = Constant <value_ints = [0, 0, 12, 0, 0, 12]> ()
+            padded_rows = Pad (rows, margins, "{pixels.input[2]}")
+            along_rows = Constant <value_ints = [2]> ()
+            run_shape = Constant <value_ints = [0, 0, -1, 24]> ()
+            {shifted_copies}
+            in_fours = Concat <axis = 3> (runs0, runs1, runs2, runs3)
+            channels_last = Reshape (in_fours, run_shape)
+            runs = Transpose <perm = [0, 3, 1, 2]> (channels_last)
         }}""")
-    blocked = helper.make_node("Conv", ["blocked", *stem.input[1:]], stem.output, stem.name, pads=[2, 2, 1, 1])
-    nodes = [*graph.node[:place], *rearranging.node, blocked, *graph.node[place + 1 :]]
-    graph.ClearField("node")
-    graph.node.extend(nodes)
+    pixels.input[0] = "runs"
+    stem.CopyFrom(helper.make_node("Conv", stem.input, stem.output, stem.name, pads=[3, 0, 3, 0], strides=[2, 1]))
+    place = list(graph.node).index(pixels)
+    for node in reversed(rearranging.node):
+        graph.node.insert(place, node)
+    graph.ClearField("value_info")  # Its shapes no longer hold.
 
 
 class _Calls(quantization.CalibrationDataReader):  # type: ignore[misc]

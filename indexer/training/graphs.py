@@ -11,7 +11,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from retrieval.models.archive import SCALE, SMALLEST_PACKED, pack
+from retrieval.models.archive import SCALE, SMALLEST_PACKED, ZERO_POINTS, pack
 
 Axes = tuple[str | None, ...]
 """Names for an input's leading axes whose sizes vary, with None for a fixed one."""
@@ -25,6 +25,7 @@ def pack_in_place(network: nn.Module, seven_bits: Collection[str] = ()) -> tuple
     restored = {name: tensors[name] * tensors[name + SCALE] for name in tensors if name + SCALE in tensors}
     network.load_state_dict({name: torch.from_numpy(weight) for name, weight in restored.items()}, strict=False)
     owners = {tensors[name].tobytes(): (name, True) for name in restored}
+    tensors |= {name + ZERO_POINTS: np.zeros(len(one), np.int8) for name, one in restored.items() if one.ndim == 4}
     return tensors, owners | {weight.tobytes(): (name, False) for name, weight in restored.items()}
 
 
@@ -55,14 +56,21 @@ def exported(
 
 
 def borrow_weights(graph: onnx.ModelProto, owners: Owners) -> dict[str, tuple[str, bool]]:
-    """Empty each slot whose values the file already holds, and return the owner of each."""
-    slots = {}
-    for slot in graph.graph.initializer:
+    """Empty each slot whose values the file already holds, and return the owner of each.
+
+    The zero points of a borrowed integer convolution are borrowed too, so that a runner can shift both.
+    """
+    slots, initializers = {}, {slot.name: slot for slot in graph.graph.initializer}
+    for slot in initializers.values():
         if np.prod(slot.dims) >= SMALLEST_PACKED and (owner := owners.get(numpy_helper.to_array(slot).tobytes())):
             slots[slot.name] = owner
-            slot.CopyFrom(onnx.TensorProto(name=slot.name, dims=slot.dims, data_type=slot.data_type))
-            slot.data_location = onnx.TensorProto.EXTERNAL
-            slot.external_data.add(key="location", value="borrowed")
+    for node in graph.graph.node:
+        if node.op_type == "DequantizeLinear" and node.input[0] in slots and len(initializers[node.input[0]].dims) == 4:
+            slots[node.input[2]] = slots[node.input[0]][0] + ZERO_POINTS, True
+    for slot in map(initializers.__getitem__, slots):
+        slot.CopyFrom(onnx.TensorProto(name=slot.name, dims=slot.dims, data_type=slot.data_type))
+        slot.data_location = onnx.TensorProto.EXTERNAL
+        slot.external_data.add(key="location", value="borrowed")
     return slots
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 """2 adds sub-word pieces and whole-detector graphs. Files of format 1 open unchanged."""
 SMALLEST_PACKED = 4096
-SCALE = ".scale8"
+SCALE, ZERO_POINTS = ".scale8", ".zero"
 CONVOLUTION_LIMIT = 64
 """Convolutions have 7-bit weights. A CPU without VNNI adds two products with 8-bit activations in 16 bits, which then
 cannot overflow: 2 × 255 × 64 < 2^15."""

@@ -9,7 +9,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from retrieval.models.archive import CONVOLUTION_LIMIT, Archive
+from retrieval.models.archive import CONVOLUTION_LIMIT, ZERO_POINTS, Archive
+
+FEWEST_AMX_FILTERS = 128
 
 
 def graph_key(name: str) -> str:
@@ -21,9 +23,16 @@ def has_graph(archive: Archive, name: str) -> bool:
 
 
 def has_vnni() -> bool:
-    """numpy names groups of instructions after the first Intel chips that had them. These include VNNI."""
-    found = np.show_config("dicts")["SIMD Extensions"].get("found", ())
-    return not {"AVX512_CLX", "AVX512_ICL"}.isdisjoint(found)
+    return not {"AVX512_CLX", "AVX512_ICL"}.isdisjoint(instructions())
+
+
+def has_amx() -> bool:
+    return "AVX512_SPR" in instructions()
+
+
+def instructions() -> list[str]:
+    """The CPU's groups of instructions, which numpy names after the first Intel chips that had them."""
+    return list(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
 
 
 class Graph:
@@ -36,14 +45,20 @@ class Graph:
         options.log_severity_level = 3
         options.intra_op_num_threads = 1  # Callers run a job on each core.
         slots = archive.about["graphs"][name]
-        weights = [
-            lent[tensor] if tensor in lent else (archive.stored if packed else archive.weight)(tensor)
-            for tensor, packed in slots.values()
-        ]
-        if not has_vnni() and any(one.dtype == np.int8 and one.max() > CONVOLUTION_LIMIT for one in weights):
+        weights = {
+            slot: lent[tensor] if tensor in lent else (archive.stored if packed else archive.weight)(tensor)
+            for slot, (tensor, packed) in slots.items()
+        }
+        if has_amx():
+            # ONNX Runtime takes AMX only for weights whose zero point is not 0. Shifting both changes no result.
+            of_tensor = {tensor: slot for slot, (tensor, packed) in slots.items() if packed}
+            for tensor, slot in of_tensor.items():
+                if (zeros := of_tensor.get(tensor + ZERO_POINTS)) and len(weights[slot]) >= FEWEST_AMX_FILTERS:
+                    weights[slot], weights[zeros] = weights[slot] - 1, weights[zeros] - 1
+        if not has_vnni() and any(one.dtype == np.int8 and one.max() > CONVOLUTION_LIMIT for one in weights.values()):
             # Format 1 has 8-bit weights, whose fastest sums overflow on such a CPU. The safe ones are slower on all.
             options.add_session_config_entry("session.x64quantprecision", "1")
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
         if slots:
             options.add_external_initializers(list(slots), values)
         graph = archive.stored(graph_key(name)).tobytes()
