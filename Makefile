@@ -30,6 +30,7 @@ $(SAMPLE): | .venv/installed
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -e ".[video]"
+	$(BIN)/python -m compileall -q retrieval indexer webui
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -21,6 +21,12 @@ def download(
 
     The cache may hold a download that was cut short, so it is used only if `is_complete`, or all weights are there.
     """
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    is_complete = is_complete or _has_weights
+    pinned = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots", str(revision))
+    if revision and is_complete(pinned):  # Importing the hub's client would double the time of a cold search.
+        return pinned
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
@@ -32,7 +38,7 @@ def download(
                     repository, revision=revision, allow_patterns=list(patterns), local_files_only=offline
                 )
             )
-            if (is_complete or _has_weights)(folder):
+            if is_complete(folder):
                 return folder
         except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
             log.debug("%s", error)
