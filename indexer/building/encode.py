@@ -216,6 +216,6 @@ class _Encoder:
             if (image.width, image.height) != (header.width, header.height):
                 raise ImageError(source.location, "it was replaced during the build; the next run will read it")
             image.prefetch(boxes)
-            for box in boxes:
+            for box, footprint in zip(boxes, image.footprints(boxes), strict=True):
                 if not is_empty(pixels := self.model.view(image, box), tile=box is not None):
-                    yield NewItem(box, image.footprint(box)), pixels[..., :3]
+                    yield NewItem(box, footprint), pixels[..., :3]

@@ -173,9 +173,11 @@ def _merged(task: RegionTask, results: Sequence[_Detected | ImageError]) -> Regi
         return errors[0]
     parts, places = zip(*results, strict=True)
     boxes, confidences, vectors = Detections.merged(parts) if parts[1:] else parts[0]
+    rounded = _pixel_boxes(boxes)
+    footprints = places[0].footprints(rounded) if places[0] else [None] * len(rounded)
     items = [
-        NewItem(box, places[0] and places[0].footprint(box), confidence=round(confidence, 3))
-        for box, confidence in zip(_pixel_boxes(boxes), confidences.tolist(), strict=True)
+        NewItem(box, footprint, confidence=round(confidence, 3))
+        for box, footprint, confidence in zip(rounded, footprints, confidences.tolist(), strict=True)
     ]
     return Regions(task.path, task.made_from, items, as_stored(vectors, confidences))
 

@@ -60,7 +60,7 @@ def _video_header(video: VideoInfo) -> Header:
     return Header(
         video.width,
         video.height,
-        footprint=video.position.footprint((0, 0, video.width, video.height)) if video.position else None,
+        footprint=video.position.footprint if video.position else None,
         acquired=video.start.date().isoformat() if video.start else None,
         started=video.start.isoformat(timespec="seconds") if video.start else None,
         seconds=video.duration,

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+Box = tuple[float, float, float, float]
+
 Bounds = tuple[float, float, float, float]
 """West, south, east, north in degrees. West exceeds east across the antimeridian, as in GeoJSON."""
 
@@ -52,9 +54,13 @@ class Position:
         ]
         return cls.checked(*angles)
 
-    def footprint(self, box: object = None) -> Footprint:
+    @property
+    def footprint(self) -> Footprint:
         point = self.longitude, self.latitude
         return Footprint((*point, *point), (point,) * 4)
+
+    def footprints(self, boxes: Sequence[Box]) -> list[Footprint | None]:
+        return [self.footprint] * len(boxes)
 
 
 @dataclass(frozen=True)
@@ -75,27 +81,20 @@ class Georeference:
             return None
         return cls(crs.to_wkt(), tuple(transform)[:6])
 
-    def footprint(self, box: tuple[float, float, float, float]) -> Footprint | None:
-        """Where a pixel box lies, or None if some of its outline is off the Earth."""
-        x0, y0, x1, y1 = box
+    def footprints(self, boxes: Sequence[Box]) -> list[Footprint | None]:
+        """Where each pixel box lies, or None if some of its outline is off the Earth."""
+        rings = np.reshape(boxes, (-1, 4))[:, [[0, 0, 2, 2, 0], [1, 3, 3, 1, 1]]]
         # Points along the sides, since a straight side is a curve in degrees.
-        places, turns = np.arange(4 * POINTS_PER_SIDE + 1) / POINTS_PER_SIDE, np.arange(5)
-        outline = self.to_degrees(
-            np.interp(places, turns, [x0, x0, x1, x1, x0]), np.interp(places, turns, [y0, y1, y1, y0, y0])
-        )
-        if outline is None:
-            return None
-        longitudes, latitudes = np.unwrap(outline[0], period=360), outline[1]
-        west, south, east, north = longitudes.min(), latitudes.min(), longitudes.max(), latitudes.max()
-        if abs(longitudes[-1] - longitudes[0]) > 180:  # The outline circles a pole.
-            south, north = (south, 90) if north > -south else (-90, north)
-        if east - west > 360 - 1e-6:
-            west, east = -180, 180
-        bounds = (_wrap(west), float(south), -_wrap(-east), float(north))
-        corners = np.stack([longitudes + bounds[0] - west, latitudes], axis=1)[:-1:POINTS_PER_SIDE]
-        return Footprint(bounds, tuple(map(tuple, corners.tolist())))
+        steps = np.diff(rings)[..., None] * np.arange(POINTS_PER_SIDE) / POINTS_PER_SIDE
+        points = (rings[..., :4, None] + steps).reshape(len(boxes), 2, 4 * POINTS_PER_SIDE)
+        outlines = self.to_degrees(points[:, 0].ravel(), points[:, 1].ravel()) if boxes else None
+        if outlines is None:  # PROJ refuses all points if it refuses one.
+            return [None] if len(boxes) == 1 else [self.footprints([box])[0] for box in boxes]
+        longitudes, latitudes = outlines.reshape(2, len(boxes), -1)
+        longitudes = np.unwrap(np.hstack([longitudes, longitudes[:, :1]]), period=360)
+        return list(map(_footprint, longitudes.tolist(), latitudes.tolist()))
 
-    def pixel_box(self, bounds: Bounds) -> tuple[float, float, float, float] | None:
+    def pixel_box(self, bounds: Bounds) -> Box | None:
         """The pixels around an area, or None if the file's projection does not reach all of it."""
         west, south, east, north = bounds
         grid = np.meshgrid(np.linspace(west, east + 360 * (east < west), 17), np.linspace(south, north, 17))
@@ -124,6 +123,17 @@ class Georeference:
             return np.asarray(
                 np.linalg.inv([[a, b], [d, e]]) @ (_reproject(DEGREES, self.crs, longitudes, latitudes) - [[c], [f]])
             )
+
+
+def _footprint(longitudes: list[float], latitudes: list[float]) -> Footprint:
+    """From an outline whose longitudes are unwrapped, and end with the first point again."""
+    west, south, east, north = min(longitudes), min(latitudes), max(longitudes), max(latitudes)
+    if abs(longitudes[-1] - longitudes[0]) > 180:  # The outline circles a pole.
+        south, north = (south, 90.0) if north > -south else (-90.0, north)
+    if east - west > 360 - 1e-6:
+        west, east = -180, 180
+    corners = zip(longitudes[:-1:POINTS_PER_SIDE], latitudes[::POINTS_PER_SIDE], strict=True)
+    return Footprint((_wrap(west), south, -_wrap(-east), north), tuple((x + _wrap(west) - west, y) for x, y in corners))
 
 
 def _reproject(source: str, target: str, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What every opened image offers, whatever its format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Self
 
@@ -48,7 +48,11 @@ class ImageReader(ABC):
         return 0, 0, self.width, self.height
 
     def footprint(self, box: PixelBox | None = None) -> Footprint | None:
-        return self.place.footprint(box or self.box) if self.place else None
+        return self.footprints([box])[0]
+
+    def footprints(self, boxes: Sequence[PixelBox | None]) -> Sequence[Footprint | None]:
+        """Far quicker than one by one."""
+        return self.place.footprints([box or self.box for box in boxes]) if self.place else [None] * len(boxes)
 
     def pixels(self, box: PixelBox | None, side: int) -> np.ndarray:
         """A box as a model takes it: [side, side, 3] bytes."""

@@ -54,6 +54,17 @@ def test_a_place_that_cannot_be_known_gives_no_bounds(tmp_path, place):
     assert footprint(write_raster(tmp_path / "a.tif", RGB, **place)) is None
 
 
+def test_a_box_off_the_earth_costs_the_others_of_its_batch_nothing(tmp_path):
+    globe = {"crs": "+proj=ortho +lat_0=0 +lon_0=0", "transform": from_origin(-7e6, 7e6, 1.5e5, 1.5e5)}
+    with open_image(write_raster(tmp_path / "a.tif", RGB, **globe)) as image:
+        on_earth = [(40, 40, 50, 50), (30, 50, 40, 70)]
+        one, other = image.footprints(on_earth)
+        assert [one, other] == list(map(image.footprint, on_earth))
+        assert image.footprints([on_earth[0], (0, 0, 9, 9), on_earth[1]]) == [one, None, other]
+        assert other.bounds[2] < 0 < one.bounds[2]
+        assert image.footprints([]) == []
+
+
 @pytest.mark.parametrize("bend", [0, 20])
 def test_control_points_place_an_image_only_if_they_fit_a_grid(tmp_path, bend):
     cells = [(0, 0), (0, 96), (96, 0), (96, 96)]
