@@ -60,7 +60,7 @@ def median_ms(work, inputs):
 def cpu_description() -> str:
     """The cores, and the instructions that decide the speed of 8-bit arithmetic. X86_V3 is AVX2."""
     found = ", ".join(instructions()) or "no AVX2"
-    return f"{len(os.sched_getaffinity(0))} cores, with {found}, {'' if has_vnni() else 'no '}VNNI and {'' if has_amx() else 'no '}AMX"
+    return f"{len(os.sched_getaffinity(0))} cores, with {found}; VNNI: {has_vnni()}, AMX: {has_amx()}"
 
 
 def row(*cells: object) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 
 from retrieval.models.archive import CONVOLUTION_LIMIT, ZERO_POINTS, Archive
 
-FEWEST_AMX_FILTERS = 128
+SMALLEST_AMX_FILTER = 128 * 3 * 3
+"""With fewer weights to a filter, VNNI is as fast."""
 
 
 def graph_key(name: str) -> str:
@@ -53,7 +54,7 @@ class Graph:
             # ONNX Runtime takes AMX only for weights whose zero point is not 0. Shifting both changes no result.
             of_tensor = {tensor: slot for slot, (tensor, packed) in slots.items() if packed}
             for tensor, slot in of_tensor.items():
-                if (zeros := of_tensor.get(tensor + ZERO_POINTS)) and len(weights[slot]) >= FEWEST_AMX_FILTERS:
+                if (zeros := of_tensor.get(tensor + ZERO_POINTS)) and weights[slot][0].size >= SMALLEST_AMX_FILTER:
                     weights[slot], weights[zeros] = weights[slot] - 1, weights[zeros] - 1
         if not has_vnni() and any(one.dtype == np.int8 and one.max() > CONVOLUTION_LIMIT for one in weights.values()):
             # Format 1 has 8-bit weights, whose fastest sums overflow on such a CPU. The safe ones are slower on all.
