@@ -83,12 +83,14 @@ def fit(
     settings: str,
     batches: Callable[[Sequence[Step]], Iterable[Any]] = _examples_of,
     starting_score: float | None = None,
+    blend: float = 1,
 ) -> list[float]:
     """Train, leave the best epoch's weights in the network, and return each epoch's score on val.
 
     `batches` gives what `task.loss` takes at each step, and may work ahead. `starting_score` is that of the model
-    being fine-tuned, which is shown beside each epoch's.
+    being fine-tuned, which is shown beside each epoch's. `blend` is the share of each weight's change that is kept.
     """
+    initial = _weights(task.network)
     optimiser = _optimiser(task, schedule)
     rates = [group["lr"] for group in optimiser.param_groups]
     state = Checkpoint(checkpoint_path(output), settings, task.network, optimiser)
@@ -114,7 +116,10 @@ def fit(
             if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
                 state.save()
                 saved = time.monotonic()
-    task.network.load_state_dict(state.best)
+    blended = {
+        name: best.lerp(initial[name], 1 - blend) for name, best in state.best.items() if best.is_floating_point()
+    }
+    task.network.load_state_dict(state.best | blended)
     task.network.eval()
     return state.scores
 
@@ -151,9 +156,13 @@ def score_on_val(task: Task) -> float:
 def _validate(task: Task, state: Checkpoint) -> float:
     score = score_on_val(task)
     if score >= max(state.scores, default=score):
-        state.best = {name: value.to("cpu", copy=True) for name, value in task.network.state_dict().items()}
+        state.best = _weights(task.network)
     state.scores.append(score)
     return score
+
+
+def _weights(network: nn.Module) -> dict[str, Tensor]:
+    return {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
 
 
 def _optimiser(task: Task, schedule: Schedule) -> torch.optim.Optimizer:

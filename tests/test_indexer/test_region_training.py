@@ -15,13 +15,14 @@ from indexer.training.region.colours import COLOUR_WORDS, UNCLEAR, name_colour
 from indexer.training.region.crops import Objects
 from indexer.training.region.detector_labels import GeneralDetector, completed, with_detectors_labels
 from indexer.training.region.model_labels import with_own_detections
-from indexer.training.region.mosaics import Mosaic, MosaicMaker
+from indexer.training.region.mosaics import MosaicMaker, Mosaics
 from indexer.training.region.sets import Example, LabelledImages, Plan, SetOptions, TrainingSet
 from indexer.training.region.wordings import ANY, Texts, class_mask, make_taxonomy
 from retrieval import SkyseekError
 from retrieval.models.archive import Archive
 from retrieval.models.region.classes import Taxonomy
 from retrieval.models.region.detections import iou
+from retrieval.models.region.network import Proposals
 from retrieval.models.registry import find_model, load_region_model
 from tests.generated_data import save
 
@@ -92,14 +93,34 @@ def test_a_bad_plan_is_refused_with_the_place(tmp_path, text, message):
 def test_no_class_is_taught_as_background_where_it_is_unlabelled():
     """The left crop labels cars and the right one ships. Neither has a box."""
     cells, complete = np.array([[0, 0, 32, 64], [32, 0, 64, 64]]), np.array([[1, 0, 0], [0, 0, 1]], bool)
-    mosaic = Mosaic(torch.zeros(64, 64, 3), Objects.of(NO_BOXES, np.empty((0, 3), bool)), NO_BOXES, cells, complete)
-    anchors, logits = torch.tensor([[4.0, 4, 20, 20], [40, 4, 60, 20]]), torch.zeros(2, 3, requires_grad=True)
-    losses.proposal_loss(logits, anchors, anchors, mosaic).scores.backward()
-    assert (logits.grad > 0).tolist() == complete.tolist()
+    objects = Objects.of(NO_BOXES, np.empty((0, 3), bool))
+    mosaics = Mosaics.of([(np.zeros((64, 64, 3)), *objects, NO_BOXES, cells, complete)])
+    anchors = torch.tensor([[4.0, 4, 20, 20], [40, 4, 60, 20]] * 4)
+    proposals = Proposals(torch.zeros(1, 8, 3, requires_grad=True), anchors[None], anchors)
+    losses.proposal_loss(proposals, mosaics).scores.backward()
+    assert (proposals.logits.grad[0] > 0).tolist() == complete.tolist() * 4
 
-    samples, confidences = losses.sample_boxes(logits, anchors, mosaic), torch.zeros(2, requires_grad=True)
+    samples, confidences = losses.sample_boxes(proposals, mosaics), torch.zeros(2, requires_grad=True)
     losses.confidence_loss(confidences, torch.tensor([[1.0, 0, 0]] * 2), samples).backward()
     assert (confidences.grad > 1e-6).tolist() == (samples.boxes[:, 0] < 32).tolist()
+
+
+def test_a_mosaics_loss_does_not_depend_on_the_padding_of_its_batch():
+    def mosaic(boxes):
+        objects = Objects.of(boxes, np.tile([True, False, False], (len(boxes), 1)))
+        return np.zeros((64, 64, 3)), *objects, boxes[:1] + 9, np.array([[0, 0, 64, 64]]), np.ones((1, 3), bool)
+
+    torch.manual_seed(0)
+    anchors = (44 * torch.rand(200, 2)).repeat(1, 2) + torch.tensor([0, 0, 20, 20])
+    logits, boxes = torch.randn(3, 200, 3), anchors + torch.randn(3, 200, 4)
+    each = [mosaic(anchors[:count].numpy()) for count in (0, 1, 5)]
+    together = losses.proposal_loss(Proposals(logits, boxes, anchors), Mosaics.of(each))
+    apart = [
+        losses.proposal_loss(Proposals(logits[[row]], boxes[[row]], anchors), Mosaics.of([one]))
+        for row, one in enumerate(each)
+    ]
+    assert [loss.weight > 0 for loss in apart] == [False, True, True]
+    assert np.array(together) == pytest.approx(np.sum(apart, 0), rel=1e-5)
 
 
 def test_a_text_is_right_or_wrong_only_where_the_labels_settle_it():
@@ -119,9 +140,10 @@ def test_mosaics_keep_boxes_on_their_objects(tmp_path, seed, monkeypatch):
     (image := Image.new("RGB", (800, 700))).paste("white", (350, 240, 410, 270))
     image.save(tmp_path / "a.png")
     source = one_image_set(tmp_path / "a.png", [[350, 240, 410, 270]], "car", overhead=seed % 2)
-    for mosaic in MosaicMaker([source], TAXONOMY, 512, 0)(Step(torch.arange(2), seed)):
-        assert len(mosaic.objects.boxes) == len(mosaic.cells)
-        assert np.median(iou(mosaic.objects.boxes[:, None], white_patches(mosaic.pixels)).max(1)) > 0.8
+    mosaics = MosaicMaker([source], TAXONOMY, 512, 0)(Step(torch.arange(2), seed))
+    for pixels, boxes, cells in zip(mosaics.pixels, mosaics.boxes.numpy(), mosaics.cells.numpy(), strict=True):
+        assert boxes.any(1).sum() == cells.any(1).sum()
+        assert np.median(iou(boxes[boxes.any(1), None], white_patches(pixels)).max(1)) > 0.8
 
 
 def test_a_synthetic_car_park_has_a_box_on_each_car(tmp_path, monkeypatch):

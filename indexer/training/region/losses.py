@@ -11,9 +11,9 @@ from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from indexer.training.region.colours import UNCLEAR
-from indexer.training.region.mosaics import Mosaic
+from indexer.training.region.mosaics import Mosaics
 from indexer.training.region.wordings import ANY, Texts
-from retrieval.models.region.network import best_proposals
+from retrieval.models.region.network import PROPOSAL_IOU, Proposals
 
 ANCHORS_PER_OBJECT = 7
 MIN_REACH = 6
@@ -21,61 +21,68 @@ MIN_REACH = 6
 DOUBTFUL_IOU = 0.3
 MATCH_IOU = 0.5
 FIT_BONUS = 0.1
-POSITIVE_BOXES, NEGATIVE_BOXES = 80, 56
+PROPOSED_BOXES, POSITIVE_BOXES, NEGATIVE_BOXES = 192, 80, 56
 RARE_MATCH_WEIGHT = 5.0
 """A text that names a colour or a type matches few regions, so each match counts for more."""
 NEVER = -1e4
 
 
 class ProposalLoss(NamedTuple):
-    """Sums over one image."""
+    """Sums over a batch."""
 
     scores: Tensor
     boxes: Tensor
     weight: Tensor
 
 
-def proposal_loss(logits: Tensor, boxes: Tensor, anchors: Tensor, mosaic: Mosaic) -> ProposalLoss:
-    """logits: [anchors, classes]; boxes and anchors: [anchors, 4]."""
-    truth, classes, doubtful = (
-        torch.from_numpy(values).to(boxes.device) for values in (*mosaic.objects[:2], mosaic.doubtful)
-    )
-    rows, objects, quality = _assign(logits.detach().logsumexp(1).sigmoid(), boxes.detach(), anchors, truth)
+def proposal_loss(proposals: Proposals, mosaics: Mosaics) -> ProposalLoss:
+    logits, boxes, anchors = proposals
+    images, rows, objects, quality = _assign(proposals, mosaics.boxes)
+    classes = mosaics.classes[images, objects]
     # An anchor must not be any complete class but its own object's.
-    denied = mosaic.complete_at(anchors) & ~(box_iou(boxes.detach(), doubtful) > DOUBTFUL_IOU).any(1, keepdim=True)
-    denied[rows] = ~classes[objects]
-    own = _any_of(logits[rows], classes[objects])
+    denied = mosaics.complete_at(anchors) & ~_is_doubtful(boxes.detach(), mosaics)[..., None]
+    denied[images, rows] = ~classes
+    own = _any_of(logits[images, rows], classes)
     scores = functional.softplus(_any_of(logits, denied)).sum()
     scores += functional.binary_cross_entropy_with_logits(own, quality, reduction="sum")
-    return ProposalLoss(scores, (generalized_box_iou_loss(boxes[rows], truth[objects]) * quality).sum(), quality.sum())
+    misfit = generalized_box_iou_loss(boxes[images, rows], mosaics.boxes[images, objects])
+    return ProposalLoss(scores, (misfit * quality).sum(), quality.sum())
 
 
-def _assign(scores: Tensor, boxes: Tensor, anchors: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+@torch.no_grad()
+def _assign(proposals: Proposals, truth: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Task-aligned assignment: each object gets the anchors within it that already predict it best.
 
-    Returns those anchors, the object of each, and the score that each should give.
+    Returns the image and the row of those anchors, the object of each, and the score that each should give.
     """
-    if not len(truth):
-        return scores[:0].long(), scores[:0].long(), scores[:0]
-    points, centres = (anchors[:, :2] + anchors[:, 2:]) / 2, (truth[:, None, :2] + truth[:, None, 2:]) / 2
-    reach = (truth[:, None, 2:] - centres).clamp(min=MIN_REACH)
-    overlaps = box_iou(truth, boxes) * ((points - centres).abs() < reach).all(2)
-    alignment = scores.clamp(min=1e-3).sqrt() * overlaps**5
-    chosen = alignment >= alignment.topk(ANCHORS_PER_OBJECT).values[:, -1:].clamp(min=1e-20)
-    rows = chosen.any(0).nonzero()[:, 0]
-    objects = (overlaps * chosen)[:, rows].argmax(0)
-    best_overlap = ((overlaps * chosen).amax(1) + FIT_BONUS).clamp(max=1)
-    return rows, objects, (alignment[objects, rows] / alignment.amax(1)[objects]).sqrt() * best_overlap[objects]
+    logits, boxes, anchors = proposals
+    points, centres = (anchors[:, :2] + anchors[:, 2:]) / 2, (truth[..., None, :2] + truth[..., None, 2:]) / 2
+    reach = (truth[..., None, 2:] - centres).clamp(min=MIN_REACH)
+    overlaps = box_iou(truth, boxes) * ((points - centres).abs() < reach).all(3)  # [N, objects, anchors]
+    alignment = logits.logsumexp(2).sigmoid().clamp(min=1e-3).sqrt()[:, None] * overlaps**5
+    chosen = alignment >= alignment.topk(ANCHORS_PER_OBJECT).values[..., -1:].clamp(min=1e-20)
+    overlaps *= chosen
+    images, rows = chosen.any(1).nonzero(as_tuple=True)
+    objects = overlaps[images, :, rows].argmax(1)
+    best_overlap = (overlaps.amax(2) + FIT_BONUS).clamp(max=1)[images, objects]
+    share_of_best = alignment[images, objects, rows] / alignment.amax(2)[images, objects]
+    return images, rows, objects, share_of_best.sqrt() * best_overlap
+
+
+def _is_doubtful(boxes: Tensor, mosaics: Mosaics) -> Tensor:
+    doubtful: Tensor = (box_iou(boxes, mosaics.doubtful) > DOUBTFUL_IOU).any(2)
+    return doubtful
 
 
 def _any_of(logits: Tensor, classes: Tensor) -> Tensor:
     """The logit of being one of some classes."""
-    return logits.masked_fill(~classes, NEVER).logsumexp(1)
+    return logits.masked_fill(~classes, NEVER).logsumexp(-1)
 
 
 class Samples(NamedTuple):
     """The boxes that the head is shown."""
 
+    images: Tensor
     boxes: Tensor
     objects: Tensor
     """The number of the true object that each shows, or -1."""
@@ -86,26 +93,32 @@ class Samples(NamedTuple):
 
 
 @torch.no_grad()
-def sample_boxes(logits: Tensor, boxes: Tensor, mosaic: Mosaic) -> Samples:
+def sample_boxes(proposals: Proposals, mosaics: Mosaics) -> Samples:
     """Proposals, true boxes and jittered ones: true boxes alone teach neither background nor refinement."""
-    scores, boxes = logits.logsumexp(1).cpu(), boxes.clamp(0, len(mosaic.pixels)).cpu()
-    proposed = boxes[best_proposals(boxes, scores, POSITIVE_BOXES + 2 * NEGATIVE_BOXES)]
-    truth = torch.from_numpy(mosaic.objects.boxes)
-    jitter = (0.1 * torch.randn_like(truth)).clamp(-0.3, 0.3) * (truth[:, 2:] - truth[:, :2]).repeat(1, 2)
-    boxes = torch.cat([proposed[(proposed[:, 2:] - proposed[:, :2] > 1).all(1)], truth, truth + jitter])
-    # The empty box gives an image without objects something to take the best of.
-    overlap, objects = box_iou(boxes, torch.cat([truth, torch.zeros(1, 4)])).max(1)
-    matched, complete = overlap >= MATCH_IOU, mosaic.complete_at(boxes)
-    doubtful = (box_iou(boxes, torch.from_numpy(mosaic.doubtful)) > DOUBTFUL_IOU).any(1)
+    truth = mosaics.boxes
+    jitter = (0.1 * torch.randn_like(truth)).clamp(-0.3, 0.3) * (truth[..., 2:] - truth[..., :2]).repeat(1, 1, 2)
+    boxes = torch.cat([_best_proposals(proposals, mosaics.pixels.shape[1]), truth, truth + jitter], 1)
+    overlap, objects = box_iou(boxes, truth).nan_to_num().max(2)
+    matched, crops = overlap >= MATCH_IOU, mosaics.crop_at(boxes)
     # Each crop gets an even share of the positives, or a full car park would take them all.
-    positive = matched.nonzero()[:, 0]
-    crowding = (complete[positive, None] == complete[positive]).all(2).sum(1)
-    positive = positive[(torch.rand(len(positive)) * crowding).argsort()[:POSITIVE_BOXES]]
-    negative = (~matched & ~doubtful).nonzero()[:NEGATIVE_BOXES, 0]  # Proposals come best first, so these are hard.
-    rows = torch.cat([positive, negative])
+    crowding = (functional.one_hot(crops, mosaics.cells.shape[1]) * matched[..., None]).sum(1).gather(1, crops)
+    turns = (torch.rand_like(overlap) * crowding).masked_fill(~matched, torch.inf).argsort().argsort()
+    negative = ~matched & ~_is_doubtful(boxes, mosaics) & (boxes[..., 2:] - boxes[..., :2] > 1).all(2)
+    negative &= negative.cumsum(1) <= NEGATIVE_BOXES  # Proposals come best first, so these are hard.
+    rows = (negative | (matched & (turns < POSITIVE_BOXES))).nonzero(as_tuple=True)
     fit = (overlap + FIT_BONUS).clamp(max=1) * matched
-    denied = complete | (overlap > DOUBTFUL_IOU)[:, None]  # A poor box of a known object is no other object.
-    return Samples(boxes[rows], torch.where(matched, objects, -1)[rows], fit[rows], denied[rows])
+    # A poor box of a known object is no other object.
+    denied = mosaics.complete_at(boxes) | (overlap > DOUBTFUL_IOU)[..., None]
+    return Samples(rows[0], boxes[rows], torch.where(matched, objects, -1)[rows], fit[rows], denied[rows])
+
+
+def _best_proposals(proposals: Proposals, side: int) -> Tensor:
+    """[N, boxes, 4], best first. Those that a better one overlaps are empty: this is Fast NMS, which takes a batch."""
+    order = proposals.logits.logsumexp(2).argsort(descending=True)[:, : 4 * PROPOSED_BOXES]
+    boxes = proposals.boxes.take_along_dim(order[..., None], 1).clamp(0, side)
+    kept = ~(box_iou(boxes, boxes) > PROPOSAL_IOU).triu(1).any(1)
+    best: Tensor = boxes * (kept & (kept.cumsum(1) <= PROPOSED_BOXES))[..., None]
+    return best
 
 
 def confidence_loss(logits: Tensor, class_probabilities: Tensor, samples: Samples) -> Tensor:

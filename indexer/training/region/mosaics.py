@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from indexer.training.loop import Step
 from indexer.training.region.car_parks import CarParks
-from indexer.training.region.crops import Crop, Objects, augment, cut
+from indexer.training.region.crops import Crop, augment, cut
 from indexer.training.region.sets import Example, TrainingSet
 from retrieval.errors import DatasetError
 from retrieval.models.region.classes import Taxonomy
@@ -23,21 +24,43 @@ HALVES_SHARE = 0.12
 """Of the mosaics, those of only two crops, which have room for large objects and their surroundings."""
 
 
-class Mosaic(NamedTuple):
+class Mosaics(NamedTuple):
+    """A batch. Each mosaic's rows are padded with zeros, and an empty box overlaps nothing."""
+
     pixels: Tensor
-    objects: Objects
-    doubtful: np.ndarray
-    cells: np.ndarray
-    """[crops, 4]: where each crop lies."""
-    complete: np.ndarray
-    """[crops, classes]: the classes of which each crop has no unboxed object."""
+    """[N, side, side, 3]"""
+    boxes: Tensor
+    """[N, objects, 4]. This and the next three are the fields of `Objects`."""
+    classes: Tensor
+    types: Tensor
+    colours: Tensor
+    doubtful: Tensor
+    cells: Tensor
+    """[N, crops, 4]: where each crop lies."""
+    complete: Tensor
+    """[N, crops, classes]: the classes of which each crop has no unboxed object."""
+
+    @classmethod
+    def of(cls, mosaics: Sequence[Sequence[np.ndarray]]) -> "Mosaics":
+        """From the fields of each mosaic."""
+        pixels, *columns = zip(*mosaics, strict=True)
+        # With an empty row at least, even a batch without objects has something to take the best of.
+        rows = ([np.concatenate([own, np.zeros((1, *own.shape[1:]), own.dtype)]) for own in one] for one in columns)
+        padded = (pad_sequence(list(map(torch.from_numpy, one)), batch_first=True) for one in rows)
+        return cls(torch.from_numpy(np.stack(pixels)), *padded)
+
+    def to(self, device: str) -> "Mosaics":
+        return Mosaics(*(values.to(device) for values in self))
+
+    def crop_at(self, boxes: Tensor) -> Tensor:
+        """[N, boxes]: the number of the crop that holds each box's centre."""
+        centres = ((boxes[..., None, :2] + boxes[..., None, 2:]) / 2).clamp(0, self.pixels.shape[1] - 1)
+        cells = self.cells[:, None]
+        return ((cells[..., :2] <= centres) & (centres < cells[..., 2:])).all(3).byte().argmax(2)
 
     def complete_at(self, boxes: Tensor) -> Tensor:
-        """[boxes, classes], by the crop that holds each box's centre."""
-        centres = ((boxes[:, None, :2] + boxes[:, None, 2:]) / 2).clamp(0, len(self.pixels) - 1)
-        cells = torch.from_numpy(self.cells).to(boxes.device)
-        inside = ((cells[:, :2] <= centres) & (centres < cells[:, 2:])).all(2)
-        return torch.from_numpy(self.complete).to(boxes.device)[inside.byte().argmax(1)]
+        """[N, boxes, classes]"""
+        return self.complete.take_along_dim(self.crop_at(boxes)[..., None], 1)
 
 
 class MosaicMaker:
@@ -53,15 +76,15 @@ class MosaicMaker:
             if not self._car_parks.cars or not self._grounds:
                 raise DatasetError("car_parks needs an overhead set with cars, and one of background with no objects.")
 
-    def __call__(self, step: Step) -> list[Mosaic]:
+    def __call__(self, step: Step) -> Mosaics:
         random = np.random.default_rng(step.seed)
-        return [self._mosaic(random) for _ in step.examples]
+        return Mosaics.of([self._mosaic(random) for _ in step.examples])
 
     def samples(self, count: int) -> np.ndarray:
         """The pixels of mosaics like those trained on."""
-        return np.stack([mosaic.pixels.numpy() for mosaic in self(Step(torch.arange(count), 0))])
+        return self(Step(torch.arange(count), 0)).pixels.numpy()
 
-    def _mosaic(self, random: np.random.Generator) -> Mosaic:
+    def _mosaic(self, random: np.random.Generator) -> Sequence[np.ndarray]:
         cells, pixels = _cells(self._side, random), np.empty((self._side, self._side, 3), np.uint8)
         objects, doubtful, complete = [], [], []
         for x0, y0, x1, y1 in cells:
@@ -70,8 +93,8 @@ class MosaicMaker:
             objects.append(crop.objects._replace(boxes=crop.objects.boxes + corner))
             doubtful.append(crop.doubtful + corner)
             complete.append(source.complete)
-        joined = Objects(*map(np.concatenate, zip(*objects, strict=True)))
-        return Mosaic(torch.from_numpy(pixels), joined, np.concatenate(doubtful), cells, np.array(complete))
+        joined = map(np.concatenate, zip(*objects, strict=True))
+        return pixels, *joined, np.concatenate(doubtful), cells, np.array(complete)
 
     def _crop(self, size: np.ndarray, random: np.random.Generator) -> tuple[Crop, TrainingSet]:
         is_car_park = (number := random.choice(len(self._chances), p=self._chances)) == len(self._sets)

@@ -14,7 +14,7 @@ from indexer.datasets.boxes.record import Boxes, class_name
 from indexer.datasets.dataset import Dataset
 from indexer.datasets.text import read_text
 from indexer.training.examples import cut_train_and_val, readable
-from indexer.training.region.wordings import ALIASES, CLASSES, class_mask
+from indexer.training.region.wordings import ALIASES, class_mask
 from retrieval.errors import DatasetError
 from retrieval.imagery.formats import is_video
 from retrieval.imagery.open import open_image
@@ -151,7 +151,7 @@ class LabelledImages:
         masks = {label: class_mask(taxonomy, [label]) for label in learnt}
         examples = [_example(root / path, self.images[path].only(learnt), masks, taxonomy) for path in train]
         complete = np.array(class_mask(taxonomy, learnt)) | named_mask(taxonomy, options.absent)
-        overhead = self.layout in OVERHEAD_LAYOUTS or any(CLASSES.get(name, {}).get("overhead") for name in learnt)
+        overhead = self.layout in OVERHEAD_LAYOUTS or any(name in taxonomy.overhead for name in learnt)
         return TrainingSet(
             options,
             examples,

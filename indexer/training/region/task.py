@@ -1,13 +1,11 @@
 """Finding objects and matching them with texts, as a task for the training loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 from torchvision.ops import generalized_box_iou_loss
 
-from indexer.training.region.crops import Objects
+from indexer.training.region.imitation import FeatureImitation
 from indexer.training.region.losses import (
     Samples,
     class_loss,
@@ -16,7 +14,7 @@ from indexer.training.region.losses import (
     sample_boxes,
     wording_loss,
 )
-from indexer.training.region.mosaics import Mosaic
+from indexer.training.region.mosaics import Mosaics
 from indexer.training.region.wordings import Texts, Wordings
 from retrieval.models.device import fast_precision
 from retrieval.models.region.network import RegionNetwork
@@ -31,10 +29,16 @@ class RegionTask:
     metric = "mAP50"
 
     def __init__(
-        self, network: RegionNetwork, mosaics: int, wordings: Wordings, validate: Callable[[], float], device: str
+        self,
+        network: RegionNetwork,
+        imitation: FeatureImitation | None,
+        mosaics: int,
+        wordings: Wordings,
+        validate: Callable[[], float],
+        device: str,
     ) -> None:
-        self.detector = network.to(device)
-        self.network: nn.Module = network
+        self.detector, self._imitation = network, imitation
+        self.network: nn.Module = nn.ModuleList(filter(None, [network, imitation])).to(device)
         self.trunk: nn.Module = network.pyramid.trunk
         self.validate, self._mosaics, self._wordings, self._device = validate, mosaics, wordings, device
         # The first layers find edges as well as they ever will, and cost a third of the backward pass.
@@ -43,31 +47,25 @@ class RegionTask:
     def __len__(self) -> int:
         return self._mosaics
 
-    def loss(self, mosaics: Sequence[Mosaic]) -> Tensor:
+    def loss(self, mosaics: Mosaics) -> Tensor:
         self._frozen.eval()
-        pixels = torch.stack([mosaic.pixels for mosaic in mosaics]).to(self._device)
+        mosaics = mosaics.to(self._device)
         with fast_precision(self._device, training=True):
-            maps, proposals = self.detector.propose(pixels)
-        images = list(zip(proposals.logits, proposals.boxes, mosaics, strict=True))
-        losses = [proposal_loss(logits, boxes, proposals.anchors, mosaic) for logits, boxes, mosaic in images]
-        scores, boxes, weight = (torch.stack(column).sum() for column in zip(*losses, strict=True))
-        head_loss = self._head_loss(maps, [sample_boxes(*image) for image in images], mosaics)
-        return (scores + BOX_WEIGHT * boxes) / weight.clamp(min=2 * MIN_OBJECTS) + head_loss
+            maps, proposals = self.detector.propose(mosaics.pixels)
+            imitation = self._imitation(mosaics.pixels) if self._imitation else 0
+        scores, boxes, weight = proposal_loss(proposals, mosaics)
+        head_loss = self._head_loss(maps, sample_boxes(proposals, mosaics), mosaics)
+        return (scores + BOX_WEIGHT * boxes) / weight.clamp(min=2 * MIN_OBJECTS) + head_loss + imitation
 
-    def _head_loss(self, maps: list[Tensor], each: Sequence[Samples], mosaics: Sequence[Mosaic]) -> Tensor:
-        samples = Samples(*(torch.cat(column).to(self._device) for column in zip(*each, strict=True)))
-        images = torch.cat([torch.full([len(own.boxes)], number) for number, own in enumerate(each)])
-        matched = samples.objects >= 0
-        shown = [
-            Objects(*(values[own.objects[own.objects >= 0].numpy()] for values in mosaic.objects))
-            for own, mosaic in zip(each, mosaics, strict=True)
-        ]
+    def _head_loss(self, maps: list[Tensor], samples: Samples, mosaics: Mosaics) -> Tensor:
+        matched = (samples.objects >= 0).nonzero()[:, 0]
         truth, classes, types, colours = (
-            torch.from_numpy(np.concatenate(column)).to(self._device) for column in zip(*shown, strict=True)
+            values[samples.images[matched], samples.objects[matched]]
+            for values in (mosaics.boxes, mosaics.classes, mosaics.types, mosaics.colours)
         )
         config, texts = self.detector.config, Texts(*(part.to(self._device) for part in self._wordings.draw()))
         with fast_precision(self._device, training=True):
-            output = self.detector.read(maps, images.to(self._device), samples.boxes)
+            output = self.detector.read(maps, samples.images, samples.boxes)
             text_vectors = self.detector.text(texts.tokens, texts.mask)
         logits = (output.vectors @ text_vectors.float().T - (config.match_cosine or 0)) / config.temperature
         class_logits = logits[:, : classes.shape[1]]

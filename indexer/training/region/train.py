@@ -81,18 +81,12 @@ def train_regions(roots: Sequence[Path], output: Path, options: TrainingOptions,
     def validate() -> float:
         return _score(RegionModel(config, taxonomy, runner.detect, runner.embed_texts), sets)
 
-    task = RegionTask(runner.network, epoch, Wordings(taxonomy, backbone), validate, device)
+    task = RegionTask(runner.network, None, epoch, Wordings(taxonomy, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(images, "boxed image"), ", ".join(taxonomy.classes), device)
     mosaics = MosaicMaker(sets, taxonomy, side, plan.car_parks)
     # On the CPU the network needs every core, and cropping is a small part of a step.
     batches = partial(prefetch if device == "cuda" else map, mosaics)
-    initial = {
-        name: tensor.clone() for name, tensor in runner.network.state_dict().items() if tensor.is_floating_point()
-    }
-    scores = fit(task, schedule, options.seed, output, settings, batches, starting_score=starting_score)
-    for name, tensor in runner.network.state_dict().items():
-        if start and name in initial:
-            tensor.lerp_(initial[name], 1 - plan.blend)
+    scores = fit(task, schedule, options.seed, output, settings, batches, starting_score, plan.blend if start else 1)
 
     folders = list(dict.fromkeys(one.folder.resolve().name for one in plan.set))
     training = {"folders": folders, "seed": options.seed, "val": scores}

@@ -110,10 +110,8 @@ def train_scenes(roots: Sequence[Path], output: Path, options: TrainingOptions, 
     settings = digest(
         recipe, schedule, options.seed, origins, options.pretrained, texts, words, len(data), len(uncaptioned)
     )
-    initial = [weight.detach().clone() for weight in network.parameters()]
-    scores = fit(task, schedule, options.seed, output, settings, starting_score=score_on_val(task) if start else None)
-    for weight, before in zip(network.parameters(), initial, strict=True):
-        weight.detach().lerp_(before, 1 - recipe.blend)
+    starting_score = score_on_val(task) if start else None
+    scores = fit(task, schedule, options.seed, output, settings, starting_score=starting_score, blend=recipe.blend)
     if recipe.refit_steps:
         torch.manual_seed(options.seed)
         refit(task, recipe.refit_steps)
