@@ -12,6 +12,8 @@ import rasterio
 from PIL import Image
 from rasterio.transform import from_origin
 
+from indexer.parallel import prefetch
+
 SIDE = 256
 FOLDERS, FILES_A_FOLDER = 10, 20_000
 
@@ -35,12 +37,22 @@ def write_mosaic(path, side, images, chance):
             )
 
 
-if __name__ == "__main__":
-    work, chance = Path(sys.argv[2]), random.Random(0)
-    images = [Image.open(path).convert("RGB") for path in sorted(Path(sys.argv[1]).rglob("*.jpg"))]
-    for side in (10_000, 40_000):
-        write_mosaic(work / f"scene-{side}/scene.tif", side, images, chance)
-    for number in range(FOLDERS):
+def write_crops(work, images):
+    def write_folder(number):
         (folder := work / "crops" / ("train" if number < FOLDERS // 2 else "val") / str(number)).mkdir(parents=True)
+        chance = random.Random(number)
         for name in range(FILES_A_FOLDER):
             crop(images, chance).save(folder / f"{name}.jpg")
+
+    list(prefetch(write_folder, range(FOLDERS)))
+
+
+def read_images(folder):
+    return [Image.open(path).convert("RGB") for path in sorted(folder.rglob("*.jpg"))]
+
+
+if __name__ == "__main__":
+    images, work = read_images(Path(sys.argv[1])), Path(sys.argv[2])
+    write_crops(work, images)
+    for side in (10_000, 40_000):
+        write_mosaic(work / f"scene-{side}/scene.tif", side, images, random.Random(side))
