@@ -38,3 +38,8 @@ class QueryError(SkyseekError):
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
+
+
+def first_sentence(problem: object) -> str:
+    """Of a library's error or warning, which may run to many lines."""
+    return str(problem).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(problem).__name__

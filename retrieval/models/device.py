@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from retrieval.errors import ModelError
+from retrieval.errors import ModelError, first_sentence
 from retrieval.terminal import log
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def on_best_device(start: Callable[[str], Started], wanted: str = "auto") -> Sta
         try:
             return start("cuda")
         except (RuntimeError, OSError, ImportError) as error:  # torch raises the first for every CUDA error.
-            reason = f"the model failed to start on the GPU ({_first_line(error)})"
+            reason = f"the model failed to start on the GPU ({first_sentence(error)})"
         if wanted == "cuda":
             raise ModelError(f"No GPU can be used: {reason}. Leave out --device to run on the CPU.")
         _warn_once(reason)
@@ -68,7 +68,7 @@ def best_device() -> DeviceChoice:
         try:
             return _try_gpu(caught)
         except Exception as error:  # Broken installations raise errors of many classes.
-            return DeviceChoice("cpu", f"the GPU failed to start ({_first_line(error)})", is_fault=True)
+            return DeviceChoice("cpu", f"the GPU failed to start ({first_sentence(error)})", is_fault=True)
 
 
 def fast_dtype(device: str, training: bool = False) -> "torch.dtype":
@@ -108,7 +108,7 @@ def _try_gpu(caught: list[warnings.WarningMessage]) -> DeviceChoice:
     if not torch.cuda.is_available():
         if caught:
             return DeviceChoice(
-                "cpu", f"CUDA {torch.version.cuda} failed to start ({_first_line(caught[0].message)})", True
+                "cpu", f"CUDA {torch.version.cuda} failed to start ({first_sentence(caught[0].message)})", True
             )
         return DeviceChoice("cpu", "no GPU is visible to CUDA")
     name, (major, minor) = torch.cuda.get_device_name(), torch.cuda.get_device_capability()
@@ -126,8 +126,3 @@ def _try_gpu(caught: list[warnings.WarningMessage]) -> DeviceChoice:
 @cache
 def _warn_once(reason: str) -> None:
     log.warning("Running on the CPU, because %s.", reason)
-
-
-def _first_line(problem: object) -> str:
-    """Up to the end of its first sentence, since torch's messages run to many lines."""
-    return str(problem).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(problem).__name__

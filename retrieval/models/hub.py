@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from retrieval.errors import ModelError
+from retrieval.errors import ModelError, first_sentence
 from retrieval.terminal import log
 
 # Configuration, tokenizer and safetensors: no code and no pickle.
 TRANSFORMER_FILES = ("*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "model*.safetensors*")
+LONGEST_WAIT_SECONDS = 24 * 3600
 
 
 def download(
@@ -21,16 +22,18 @@ def download(
 
     The cache may hold a download that was cut short, so it is used only if `is_complete`, or all weights are there.
     """
-    from huggingface_hub.constants import HF_HUB_CACHE
+    from huggingface_hub import constants
 
     is_complete = is_complete or _has_weights
-    pinned = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots", str(revision))
+    pinned = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots", str(revision))
     if revision and is_complete(pinned):  # Importing the hub's client would double the time of a cold search.
         return pinned
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     disable_progress_bars()
+    # Users set this very high to mean no limit, which overflows the timer of the hub's HTTP library.
+    constants.HF_HUB_ETAG_TIMEOUT, cause = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT_SECONDS), ""
     for offline in (True, False):
         try:
             folder = Path(
@@ -41,11 +44,11 @@ def download(
             if is_complete(folder):
                 return folder
         except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
-            log.debug("%s", error)
+            cause = "" if offline else f" ({first_sentence(error)})"
         if offline:
             log.info("Downloading %s from Hugging Face, once.", repository)
     raise ModelError(
-        f"Could not download {repository} from Hugging Face. Check the name and the network, "
+        f"Could not download {repository} from Hugging Face{cause}. Check the name and the network, "
         "and that it has safetensors weights."
     )
 

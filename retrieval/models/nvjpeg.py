@@ -19,6 +19,7 @@ from PIL import ExifTags, Image
 from torch import Tensor
 from torch.nn import functional
 
+from retrieval.errors import first_sentence
 from retrieval.location import as_os_errors
 from retrieval.models.gpu import CapturedGraph
 from retrieval.models.protocol import unit
@@ -46,7 +47,7 @@ def jpeg_encoder(model: SceneModel) -> "JpegEncoder | None":
             try:
                 _encoders[model] = JpegEncoder(model)
             except (ImportError, OSError, RuntimeError) as error:  # No matching CUDA in torchcodec, or no memory.
-                _encoders[model], cause = None, str(error).strip().partition("\n")[0]
+                _encoders[model], cause = None, first_sentence(error)
                 log.warning("The CPU decodes JPEGs, which is slower, because nvJPEG did not start: %s", cause)
         return _encoders[model]
 

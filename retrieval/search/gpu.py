@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from retrieval.errors import first_sentence
 from retrieval.search.faiss_index import FIRST_HITS, FaissIndex
 from retrieval.search.scan import DECIMALS, best_rows
 from retrieval.terminal import log
@@ -73,7 +74,7 @@ class GpuScan:
         except torch.OutOfMemoryError:
             log.warning("The GPU has no room for %s vectors, so the CPU searches them.", f"{len(vectors):,}")
         except RuntimeError as error:
-            log.warning("The CPU searches, because the GPU failed: %s", str(error).partition("\n")[0])
+            log.warning("The CPU searches, because the GPU failed: %s", first_sentence(error))
         return None
 
     def best(self, queries: np.ndarray, count: int, allowed: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:

@@ -1,4 +1,6 @@
 import json
+import selectors
+import socket
 
 import huggingface_hub
 import pytest
@@ -35,3 +37,16 @@ def test_a_download_that_was_cut_short_is_resumed_or_refused(folder, monkeypatch
     online = True
     assert {path.name for path in download_transformer("owner/model").iterdir()} == FILES.keys()
     assert len(requests) == bool(missing)
+
+
+def test_a_failed_download_names_its_cause_and_an_endless_timeout_is_not_one(monkeypatch):
+    def snapshot_download(*_, **__):
+        with selectors.DefaultSelector() as selector, socket.socket() as unconnected:
+            selector.register(unconnected, selectors.EVENT_WRITE)
+            selector.select(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
+        raise OSError("The proxy refused. Details follow.")
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 10**9)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    with pytest.raises(SkyseekError, match=r"Hugging Face \(The proxy refused\)\. Check"):
+        download_transformer("owner/model")
