@@ -25,7 +25,7 @@ COARSEST_WITH_CARS = 0.7
 LARGE_OBJECT = 180
 """The network knows objects of about 12 to 250 pixels. One longer than this is also looked for at a coarser level."""
 COARSER = 0.35
-HINT_SIDE, HINT_CONFIDENCE = 140, 0.1
+HINT_SIDE, HINT_CONFIDENCE = 240, 0.1
 FEATURELESS_LEVELS = 12
 """Of 255. No object can be seen in a window whose colours differ by no more than this."""
 NO_BOXES = np.empty((0, 4), np.float32)

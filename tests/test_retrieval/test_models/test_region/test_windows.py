@@ -22,7 +22,7 @@ def test_calm_water_is_searched_only_if_something_is_on_it(tmp_path, has_boat):
     assert len(calls) == has_boat
 
 
-@pytest.mark.parametrize(("side", "levels"), [(100, 1), (170, 2)])
+@pytest.mark.parametrize(("side", "levels"), [(200, 1), (270, 2)])
 def test_a_frame_is_searched_coarsely_only_after_a_hint_of_something_large(tmp_path, side, levels):
     Image.effect_noise((640, 640), 50).save(tmp_path / "a.png")
 
