@@ -1,8 +1,10 @@
 """`annotate`: label the objects in a folder's images and videos, for other tools."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from indexer.annotation.output import Output
 from indexer.annotation.taught import Taught
 from indexer.datasets.classes import describe, read_classes
 from indexer.datasets.dataset import Dataset
+from indexer.parallel import ordered_map
 from retrieval.errors import DatasetError, ImageError
 from retrieval.imagery.formats import is_video
 from retrieval.imagery.open import open_image
@@ -20,6 +23,14 @@ from retrieval.models.registry import find_model, load_region_model
 from retrieval.terminal import log, progress
 
 STANDARD_SPLITS = ("train", "val", "test")
+
+
+class _View(NamedTuple):
+    """An image, or one frame of a video."""
+
+    path: str
+    time: float | None
+    reader: ImageReader
 
 
 class Labeller:
@@ -106,20 +117,24 @@ def annotate(
     ]
     if user_classes and tile_classes:
         user_classes.require_indexed(dataset.root)
+
+    def labelled(view: _View) -> tuple[_View, list[LabelledObject] | ImageError]:
+        try:
+            return view, labeller.label(view.reader)
+        except ImageError as error:
+            return view, error
+
     with progress("Finding objects", len(paths)) as advance:
-        for path in paths:
+        for (path, time, reader), objects in ordered_map(labelled, _views(dataset.root, paths, every, advance)):
             # Any other split is held out, as it is from `train`.
             split = name if (name := dataset.split_of(path)) in (None, *STANDARD_SPLITS) else "test"
-            try:
-                for time, reader in _images_in(dataset.root / path, every):
-                    objects = labeller.label(reader)
-                    if user_classes:
-                        objects += user_classes.tiles(tile_classes, dataset.root / path, time, reader)
-                    image = LabelledImage(path, path, reader.width, reader.height, objects, split, time)
-                    images += destination.add(image, reader)
-            except ImageError as error:
-                log.warning("Skipped %s", error)
-            advance(1)
+            with _skipping_unreadable(), reader:
+                if isinstance(objects, ImageError):
+                    raise objects
+                if user_classes:
+                    objects += user_classes.tiles(tile_classes, dataset.root / path, time, reader)
+                image = LabelledImage(path, path, reader.width, reader.height, objects, split, time)
+                images += destination.add(image, reader)
     if not images:
         raise DatasetError(f"No image in {dataset.root} could be read, so nothing was written.")
     if destination.single_file and any(image.time is not None for image in images):
@@ -128,9 +143,20 @@ def annotate(
     return images
 
 
-def _images_in(path: Path, every: float) -> Iterator[tuple[float | None, ImageReader]]:
-    if is_video(path.name):
-        yield from frames(path, every)
-    else:
-        with open_image(path) as image:
-            yield None, image
+def _views(root: Path, paths: Sequence[str], every: float, advance: Callable[[int], None]) -> Iterator[_View]:
+    """The caller closes each reader."""
+    for path in paths:
+        with _skipping_unreadable():
+            if is_video(path):
+                yield from (_View(path, time, frame) for time, frame in frames(root / path, every))
+            else:
+                yield _View(path, None, open_image(root / path))
+        advance(1)
+
+
+@contextmanager
+def _skipping_unreadable() -> Iterator[None]:
+    try:
+        yield
+    except ImageError as error:
+        log.warning("Skipped %s", error)

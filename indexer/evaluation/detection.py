@@ -11,6 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from indexer.datasets.boxes.record import Boxes
+from indexer.parallel import ordered_map
 from retrieval.imagery.open import open_image
 from retrieval.models.region.detections import DEFAULT_CONFIDENCE, Detections, as_query, as_stored, iou
 from retrieval.models.region.model import RegionModel
@@ -38,11 +39,15 @@ class DetectionBenchmark:
         self._descriptions, self._members = _scored_classes(model, classes)
         self._found: list[Detections] = []
         self._truth: list[np.ndarray] = []
+
+        def look(path: Path) -> tuple[Detections, np.ndarray]:
+            with open_image(path) as image:
+                return model.find(image, MIN_SCORED_CONFIDENCE), annotated[path].in_pixels(image.width, image.height)
+
         with progress("Finding objects", len(annotated)) as advance:
-            for path, boxes in annotated.items():
-                with open_image(path) as image:
-                    self._found.append(model.find(image, MIN_SCORED_CONFIDENCE))
-                    self._truth.append(boxes.in_pixels(image.width, image.height))
+            for found, truth in ordered_map(look, annotated):
+                self._found.append(found)
+                self._truth.append(truth)
                 advance(1)
 
     def average_precision(self) -> dict[str, Any]:

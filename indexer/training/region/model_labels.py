@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from indexer.parallel import ordered_map
 from indexer.training.embeddings import CachedEmbeddings
 from indexer.training.region.sets import Example, TrainingSet, named_mask
 from indexer.training.region.wordings import TYPES, class_mask
@@ -54,8 +55,8 @@ def with_own_detections(source: TrainingSet, old: RegionModel, taxonomy: Taxonom
     examples = list(source.examples)
     rows = range(0, len(examples), 1 if wanted.any() else 1 + len(examples) // mined)
     with progress(f"Running the starting model on {source.options.folder.name}", len(rows)) as advance:
-        for row in rows:
-            examples[row] = relabelled(examples[row])
+        for row, example in zip(rows, ordered_map(relabelled, (source.examples[row] for row in rows)), strict=True):
+            examples[row] = example
             advance(1)
     if added := sum(len(new.boxes) - len(given.boxes) for new, given in zip(examples, source.examples, strict=True)):
         log.info(

@@ -1,13 +1,13 @@
 """Reading a typed text: correcting what is no word at all, and noting what the model does not know."""
 
+import gzip
+import json
+from collections.abc import Container
 from functools import cache
-from typing import TYPE_CHECKING
+from importlib.resources import files
 
 from retrieval.models.protocol import Reading
 from retrieval.models.scene.vocabulary import STOP_WORDS, Vocabulary, split_words
-
-if TYPE_CHECKING:
-    from spellchecker import SpellChecker
 
 MAX_CHECKED_WORDS = 8
 """Comparing spellings is slow, and a text with more unknown words is in another language."""
@@ -61,7 +61,7 @@ def _is_real(word: str) -> bool:
 
 
 @cache
-def _dictionary() -> "SpellChecker":
-    from spellchecker import SpellChecker
-
-    return SpellChecker()
+def _dictionary() -> Container[str]:
+    """pyspellchecker's words. Its own class takes three times as long to load them."""
+    words: Container[str] = json.loads(gzip.decompress((files("spellchecker") / "resources/en.json.gz").read_bytes()))
+    return words
