@@ -26,7 +26,7 @@ from retrieval.search.scan import best_rows
 RECALLS = (0.95, 0.99)
 FILTERS = {"1%": "0", "10%": "?"}
 """Patterns for the folders `0` to `99`."""
-LAZIER = ((4, 2), (3, 2), (2.3, 2), (2, 2), (1.5, 2), (1.5, 1), (1.2, 1), (1, 1), (0.7, 1), (0.5, 1), (0.35, 0.5))
+LAZIER = ((4, 2), (3, 2), (2.6, 2), (2.3, 2), (2.1, 2), (2, 2), (1.5, 2), (1.5, 1), (1.2, 1), (1, 1), (0.7, 1), (0.5, 1), (0.35, 0.5))
 """By how much to divide the tuned probes and short list, for the plot."""
 
 
@@ -40,9 +40,9 @@ class Point(NamedTuple):
 class Judge:
     """Recall@10, by exact scores, so that a tie counts as found."""
 
-    def __init__(self, vectors, queries, rows=None):
+    def __init__(self, vectors, queries, allowed=None):
         self.vectors, self.queries = vectors, queries[: peers.QUERIES]
-        self.tenth = best_rows(vectors, self.queries, 10, [rows] * len(self.queries))[1][:, -1] - 1e-5
+        self.tenth = best_rows(vectors, self.queries, 10, allowed=allowed)[1][:, -1] - 1e-5
 
     def point(self, setting, ms, ids, megabytes):
         found = zip(ids, self.queries, self.tenth, strict=True)
@@ -90,7 +90,7 @@ def main(work, rows, plot, *pythons):
             start = time.perf_counter()
             some = reader.snapshot.select(reader.catalog, "images", Filter(path=pattern))
             setting = f"after {1000 * (time.perf_counter() - start):.1f} ms for its first use"
-            own_judge = Judge(segment.vectors, queries, some.parts[0].rows)
+            own_judge = Judge(segment.vectors, queries, some.parts[0])
             filtered[share] = own_point(setting, some, own_judge), own_judge
         index, record, curves = segment.index(), segment.file.faiss, {"skyseek": []}
         for fewer, shorter in LAZIER:

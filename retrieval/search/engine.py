@@ -89,9 +89,9 @@ class SegmentSearcher:
 
     def _on_cpu(self, queries: np.ndarray, count: int, allowed: AllowedRows) -> tuple[np.ndarray, np.ndarray]:
         index = self.index() if allowed.total > max(FEW_ROWS, FEW_ROWS_SHARE * len(self.ids)) else None
-        lists = index.candidates(queries, count, allowed) if index else [None] * len(queries)
+        shortlists = index.candidates(queries, count, allowed) if index else None
         with np.errstate(invalid="ignore"):  # `checked` reports damaged vectors.
-            return best_rows(self.vectors, queries, count, [allowed.rows if one is None else one for one in lists])
+            return best_rows(self.vectors, queries, count, shortlists, allowed)
 
     def _on_gpu(self, queries: np.ndarray, count: int, allowed: AllowedRows) -> tuple[np.ndarray, np.ndarray] | None:
         if self._device != "cuda" or allowed.total * len(queries) <= FEW_ROWS:

@@ -54,18 +54,27 @@ class Ranking(NamedTuple):
 
 
 def best_rows(
-    vectors: np.ndarray, queries: np.ndarray, count: int, lists: Sequence[np.ndarray | None]
+    vectors: np.ndarray,
+    queries: np.ndarray,
+    count: int,
+    shortlists: Sequence[np.ndarray | None] | None = None,
+    allowed: AllowedRows | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best rows and their scores, [queries, count] each.
 
-    Each query is compared with its own list of at least `count` rows, or with every row if its list is None.
+    A query with a shortlist, of at least `count` rows, gets the best of those. Any other gets exactly the best of the
+    `allowed` rows, or of all.
     """
     best, scores = np.empty((len(queries), count), np.int64), np.empty((len(queries), count))
-    for place, (query, rows) in enumerate(zip(queries, lists, strict=True)):
-        close = _contenders(vectors, query, count, rows)
-        exact = rescore(vectors, query, close)
-        order = np.lexsort((close, -exact))[:count]
-        best[place], scores[place] = close[order], exact[order]
+    for place, (query, shortlist) in enumerate(zip(queries, shortlists or [None] * len(queries), strict=True)):
+        if shortlist is None:
+            rows = _contenders(vectors, query, count, allowed.rows if allowed else None)
+            products = rescore(vectors, query, rows)
+        else:  # It is approximate already, and float64 would add a third to the search.
+            rows, products = _scan(vectors, query, len(shortlist), shortlist)
+            products = products.astype(np.float64).round(DECIMALS)
+        order = np.lexsort((rows, -products))[:count]
+        best[place], scores[place] = rows[order], products[order]
     return best, scores
 
 
