@@ -1,7 +1,7 @@
 """The FAISS index of a large segment: building, tuning, saving and searching it.
 
 It projects vectors to fewer dimensions and keeps them in inverted lists as 4-bit FastScan codes. A search of it only
-makes a shortlist, which is then scored exactly.
+makes a shortlist, which is then ranked by the stored vectors.
 
 The file is in FAISS's own format. A large one ends with a table of where each list lies, so that a first query on ten
 million vectors reads and checks only the lists that it probes.
@@ -43,7 +43,7 @@ POINTS_PER_LIST = 40
 BLOCK = 16_384
 MAX_THREADS = 16
 RESCORING_COST = 170
-"""Scoring one candidate exactly takes about as long as scanning this many codes."""
+"""Scoring one candidate by its vector takes about as long as scanning this many codes."""
 
 MAX_BYTES_READ_WHOLE = 16 * 2**20
 LAZY_SEARCHES = 4
