@@ -26,7 +26,21 @@ from retrieval.search.scan import best_rows
 RECALLS = (0.95, 0.99)
 FILTERS = {"1%": "0", "10%": "?"}
 """Patterns for the folders `0` to `99`."""
-LAZIER = ((4, 2), (3, 2), (2.6, 2), (2.3, 2), (2.1, 2), (2, 2), (1.5, 2), (1.5, 1), (1.2, 1), (1, 1), (0.7, 1), (0.5, 1), (0.35, 0.5))
+LAZIER = (
+    (4, 2),
+    (3, 2),
+    (2.6, 2),
+    (2.3, 2),
+    (2.1, 2),
+    (2, 2),
+    (1.5, 2),
+    (1.5, 1),
+    (1.2, 1),
+    (1, 1),
+    (0.7, 1),
+    (0.5, 1),
+    (0.35, 0.5),
+)
 """By how much to divide the tuned probes and short list, for the plot."""
 
 
