@@ -5,7 +5,6 @@ from collections.abc import Callable
 from torch import Tensor, nn
 from torchvision.ops import generalized_box_iou_loss
 
-from indexer.training.region.imitation import FeatureImitation
 from indexer.training.region.losses import (
     Samples,
     class_loss,
@@ -29,16 +28,10 @@ class RegionTask:
     metric = "mAP50"
 
     def __init__(
-        self,
-        network: RegionNetwork,
-        imitation: FeatureImitation | None,
-        mosaics: int,
-        wordings: Wordings,
-        validate: Callable[[], float],
-        device: str,
+        self, network: RegionNetwork, mosaics: int, wordings: Wordings, validate: Callable[[], float], device: str
     ) -> None:
-        self.detector, self._imitation = network, imitation
-        self.network: nn.Module = nn.ModuleList(filter(None, [network, imitation])).to(device)
+        self.detector = network.to(device)
+        self.network: nn.Module = network
         self.trunk: nn.Module = network.pyramid.trunk
         self.validate, self._mosaics, self._wordings, self._device = validate, mosaics, wordings, device
         # The first layers find edges as well as they ever will, and cost a third of the backward pass.
@@ -52,10 +45,9 @@ class RegionTask:
         mosaics = mosaics.to(self._device)
         with fast_precision(self._device, training=True):
             maps, proposals = self.detector.propose(mosaics.pixels)
-            imitation = self._imitation(mosaics.pixels) if self._imitation else 0
         scores, boxes, weight = proposal_loss(proposals, mosaics)
         head_loss = self._head_loss(maps, sample_boxes(proposals, mosaics), mosaics)
-        return (scores + BOX_WEIGHT * boxes) / weight.clamp(min=2 * MIN_OBJECTS) + head_loss + imitation
+        return (scores + BOX_WEIGHT * boxes) / weight.clamp(min=2 * MIN_OBJECTS) + head_loss
 
     def _head_loss(self, maps: list[Tensor], samples: Samples, mosaics: Mosaics) -> Tensor:
         matched = (samples.objects >= 0).nonzero()[:, 0]

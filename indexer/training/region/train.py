@@ -81,7 +81,7 @@ def train_regions(roots: Sequence[Path], output: Path, options: TrainingOptions,
     def validate() -> float:
         return _score(RegionModel(config, taxonomy, runner.detect, runner.embed_texts), sets)
 
-    task = RegionTask(runner.network, None, epoch, Wordings(taxonomy, backbone), validate, device)
+    task = RegionTask(runner.network, epoch, Wordings(taxonomy, backbone), validate, device)
     log.info("Training on %s, for %s, on the %s.", counted(images, "boxed image"), ", ".join(taxonomy.classes), device)
     mosaics = MosaicMaker(sets, taxonomy, side, plan.car_parks)
     # On the CPU the network needs every core, and cropping is a small part of a step.
