@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from indexer.training.scene.losses import Prototypes, imitation_loss
 from indexer.training.scene.task import SceneTask
+from retrieval.terminal import progress
 
 PROJECTION_RATE, PROJECTION_BATCH, STEPS_PER_EMBEDDED_BATCH, RETENTION = 2e-3, 512, 5, 110
 TEXT_RATE, CAPTIONS, PHRASES, CAPTION_WEIGHT = 3e-4, 176, 112, 18
@@ -40,7 +41,7 @@ def _refit_projection(task: SceneTask, prototypes: Prototypes, steps: int) -> No
         moved = ((change @ spread) * change).sum()  # The mean squared shift of the other images.
         return prototypes.loss(functional.normalize(some + some @ change.T), labels[rows]) + RETENTION * moved
 
-    _descend([change, *prototypes.parameters()], loss, steps, PROJECTION_RATE)
+    _descend("Refitting the last layer", [change, *prototypes.parameters()], loss, steps, PROJECTION_RATE)
     with torch.no_grad():
         for tensor in task.encoders.image.project.parameters():
             tensor.add_(torch.tensordot(change, tensor, 1))
@@ -59,15 +60,17 @@ def _refit_text(task: SceneTask, prototypes: Tensor, steps: int) -> None:
             total = total + imitation_loss(task.embed_words(words), targets)
         return total
 
-    _descend(list(task.encoders.text.train().parameters()), loss, steps, TEXT_RATE)
+    _descend("Refitting the text encoder", list(task.encoders.text.train().parameters()), loss, steps, TEXT_RATE)
     task.encoders.text.eval()
 
 
-def _descend(parameters: list[nn.Parameter], loss: Callable[[], Tensor], steps: int, rate: float) -> None:
+def _descend(title: str, parameters: list[nn.Parameter], loss: Callable[[], Tensor], steps: int, rate: float) -> None:
     optimiser = torch.optim.AdamW(parameters, rate, weight_decay=0, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
-    for _ in range(steps):
-        optimiser.zero_grad()
-        torch.autograd.backward(loss())
-        optimiser.step()
-        schedule.step()
+    with progress(title, steps) as advance:
+        for _ in range(steps):
+            optimiser.zero_grad()
+            torch.autograd.backward(loss())
+            optimiser.step()
+            schedule.step()
+            advance(1)
