@@ -28,7 +28,7 @@ SIMPLER = {
         "type('Plain', (), {'size': len(blank), '__call__': staticmethod(f)})()",
         "threads in place of processes": "encode.loader_processes = lambda: 0",
     },
-    "objects": {"no CUDA graph": "from retrieval.models.region import gpu; gpu.MAX_GRAPHS = 0"},
+    "objects": {},
 }
 
 

@@ -49,7 +49,7 @@ def fake_gpu(monkeypatch, decode=None):
     monkeypatch.setattr(torch.cuda, "Stream", type("Stream", (SimpleNamespace,), {"synchronize": lambda _: None}))
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
-    monkeypatch.setattr(torch.cuda, "graph", lambda graph, pool, capture_error_mode: graph)
+    monkeypatch.setattr(torch.cuda, "graph", lambda graph, capture_error_mode: graph)
     monkeypatch.setattr(nvjpeg, "SMALL_BATCH", 2)
     monkeypatch.setattr(SceneModel, "gpu_runner", property(lambda model: ImageRunner(model._archive, "cpu")))
     monkeypatch.setattr(encode, "gpu_jpeg_encoder", nvjpeg.jpeg_encoder)

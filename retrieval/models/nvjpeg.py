@@ -6,7 +6,7 @@ Only plain JPEGs come this way. Whatever goes wrong, the caller is told to let P
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Queue
@@ -21,7 +21,6 @@ from torch.nn import functional
 
 from retrieval.errors import first_sentence
 from retrieval.location import as_os_errors
-from retrieval.models.gpu import CapturedGraph
 from retrieval.models.protocol import unit
 from retrieval.models.scene.model import SceneModel
 from retrieval.terminal import log
@@ -57,7 +56,7 @@ class JpegEncoder:
 
     def __init__(self, model: SceneModel) -> None:
         runner, side = model.gpu_runner, model.config.image_size
-        self._side, self._streams, self._replaying = side, Queue[torch.cuda.Stream](), threading.Lock()
+        self._side, self._streams = side, Queue[torch.cuda.Stream]()
         for _ in range(STREAMS):
             self._streams.put(torch.cuda.Stream())
         blanks = [torch.zeros(n, side, side, 3, dtype=torch.uint8).cuda() for n in (model.batch_size, SMALL_BATCH)]
@@ -96,9 +95,7 @@ class JpegEncoder:
     def _encode(self, data: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
         pixels = self._decode(torch.from_numpy(data).split(list(lengths)))
         graph = self._large if 2 * len(pixels) > self._large.size else self._small
-        with self._replaying:
-            vectors = [graph(batch)[: len(batch)].clone() for batch in pixels.split(graph.size)]
-        return functional.normalize(torch.cat(vectors)).cpu().numpy()
+        return functional.normalize(torch.cat([graph(batch) for batch in pixels.split(graph.size)])).cpu().numpy()
 
     def _decode(self, files: Sequence[Tensor]) -> Tensor:
         """On a stream of its own, so that decoding overlaps the network and other threads' decoding."""
@@ -112,6 +109,22 @@ class JpegEncoder:
             return pixels
         finally:
             self._streams.put(stream)
+
+
+class CapturedGraph:
+    """A function's kernels as a CUDA graph. Launching them one by one would keep the GIL half of the time."""
+
+    def __init__(self, function: Callable[[Tensor], Tensor], blank: Tensor) -> None:
+        self.size, self._input = len(blank), blank
+        self._graph, self._lock = torch.cuda.CUDAGraph(), threading.Lock()
+        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+            self._output = function(blank)
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        with self._lock:
+            self._input[: len(batch)] = batch
+            self._graph.replay()
+            return self._output[: len(batch)].clone()
 
 
 def resized(images: Sequence[Tensor], side: int) -> Tensor:

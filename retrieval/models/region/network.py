@@ -1,6 +1,7 @@
 """The SIAM-CML network. A region's class is not one of its outputs, but the description nearest the region's vector."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -41,9 +42,6 @@ class HeadOutput(NamedTuple):
 
 
 class ProposalNetwork(nn.Module):
-    around: Tensor
-    """[levels, anchors, 4]: the anchors of a cell at the origin."""
-
     def __init__(self, config: RegionConfig) -> None:
         super().__init__()
         self.config, anchors = config, len(config.anchor_sizes[0]) * len(config.anchor_ratios)
@@ -51,12 +49,6 @@ class ProposalNetwork(nn.Module):
         self.head.cls_logits = nn.Conv2d(config.width, anchors * config.proposal_classes, kernel_size=1)
         nn.init.normal_(self.head.cls_logits.weight, std=0.01)
         nn.init.constant_(self.head.cls_logits.bias, -8)  # Nearly every anchor is background.
-        halves = [
-            [(size / r**0.5 / 2, size * r**0.5 / 2) for r in config.anchor_ratios for size in sizes]
-            for sizes in config.anchor_sizes
-        ]
-        around = torch.tensor([[(-x, -y, x, y) for x, y in level] for level in halves]).round()
-        self.register_buffer("around", around, persistent=False)
 
     def forward(self, maps: list[Tensor]) -> Proposals:
         logits, deltas = self.head(maps)
@@ -64,11 +56,13 @@ class ProposalNetwork(nn.Module):
         def by_anchor(levels: list[Tensor], values: int) -> Tensor:
             return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, values) for level in levels], 1)
 
-        anchors = torch.cat(list(map(self._anchors, maps, self.around, STRIDES)))
+        anchors = torch.cat(list(map(self._anchors, maps, self.config.anchor_sizes, STRIDES)))
         boxes = shifted(anchors, by_anchor(deltas, 4).float())
         return Proposals(by_anchor(logits, self.config.proposal_classes).float(), boxes, anchors)
 
-    def _anchors(self, level: Tensor, around: Tensor, stride: int) -> Tensor:
+    def _anchors(self, level: Tensor, sizes: Sequence[int], stride: int) -> Tensor:
+        halves = [(size / r**0.5 / 2, size * r**0.5 / 2) for r in self.config.anchor_ratios for size in sizes]
+        around = torch.tensor([(-x, -y, x, y) for x, y in halves], device=level.device).round()
         steps = (stride * torch.arange(length, device=level.device).float() for length in level.shape[2:])
         y, x = torch.meshgrid(*steps, indexing="ij")
         return (torch.stack([x, y, x, y], -1)[:, :, None] + around).reshape(-1, 4)
@@ -121,30 +115,25 @@ class RegionNetwork(nn.Module):
         Returns the boxes, confidences and vectors of the detections, before duplicates are merged,
         and then the vectors of the `given` boxes.
         """
-        maps, proposals = self.propose(pixels)
-        return *self.detect(pixels, maps, proposals, min_confidence), self.read_one(maps, given).vectors
-
-    def read_one(self, maps: list[Tensor], boxes: Tensor) -> HeadOutput:
-        return self.read(maps, torch.zeros_like(boxes[:, 0]), boxes)
-
-    def detect(
-        self, pixels: Tensor, maps: list[Tensor], proposals: Proposals, min_confidence: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The second stage, on one image. Unlike the first, its shapes depend on what the image shows."""
-        config, logits = self.config, proposals.logits[0].logsumexp(1)
+        config, (maps, proposals) = self.config, self.propose(pixels)
+        logits = proposals.logits[0].logsumexp(1)
         rows = (logits.sigmoid() >= config.min_proposal_score).nonzero()[:, 0]
         boxes, logits = clipped(proposals.boxes[0][rows], pixels), logits[rows]
         rows = best_proposals(boxes, logits, config.proposals)
         boxes, prior = boxes[rows], config.proposal_weight * logits[rows] + config.confidence_bias
-        first = self.read_one(maps, boxes)
+
+        def read(boxes: Tensor) -> HeadOutput:
+            return self.read(maps, torch.zeros_like(boxes[:, 0]), boxes)
+
+        first = read(boxes)
         # A box that is dropped here for one threshold must not pass that threshold when a lower one is asked for.
         ceiling = 2 * (prior + (1 - config.proposal_weight) * first.logits).sigmoid()
         rows = (ceiling >= min_confidence).nonzero()[:, 0]
         boxes = clipped(first.boxes[rows], pixels)
         # Read again at the refined box, so that a vector is like the one that this box gives as a query.
-        second = self.read_one(maps, boxes)
+        second = read(boxes)
         logits = prior[rows] + (1 - config.proposal_weight) * (first.logits[rows] + second.logits) / 2
-        return boxes, torch.minimum(logits.sigmoid(), ceiling[rows]), second.vectors
+        return boxes, torch.minimum(logits.sigmoid(), ceiling[rows]), second.vectors, read(given).vectors
 
 
 def best_proposals(boxes: Tensor, logits: Tensor, limit: int | None) -> Tensor:

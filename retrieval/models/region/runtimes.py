@@ -17,7 +17,6 @@ from retrieval.models.region.config import RegionConfig
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-    from retrieval.models.region.gpu import GpuDetector
     from retrieval.models.region.torch_runner import TorchRunner
 
 TOKENIZER = "tokenizer"
@@ -32,12 +31,10 @@ class Runtimes:
     def __init__(self, archive: Archive, device: str) -> None:
         self.config, self._archive, self._device = RegionConfig(**archive.about["config"]), archive, device
         self._loaded: dict[object, Any] = {}
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def detect(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        if self._device == "cuda":
-            return self._once(self._gpu_detector)(*inputs)
-        if has_graph(self._archive, "detector"):
+        if self._device == "cpu" and has_graph(self._archive, "detector"):
             return self._once(self._detector_graph).outputs(*inputs)
         return self._once(self._torch).detect(*inputs)
 
@@ -60,11 +57,6 @@ class Runtimes:
 
     def _detector_graph(self) -> Graph:
         return Graph(self._archive, "detector")
-
-    def _gpu_detector(self) -> "GpuDetector":
-        from retrieval.models.region.gpu import GpuDetector
-
-        return GpuDetector(self._once(self._torch).network)
 
     def _text_graph(self) -> "tuple[Tokenizer, Graph]":
         from tokenizers import Tokenizer

@@ -11,7 +11,6 @@ from rasterio.transform import from_origin
 from indexer.sample import draw_scene
 from retrieval.imagery.open import open_image
 from retrieval.models.region.detections import iou
-from retrieval.models.region.gpu import WINDOWS_BEFORE_CAPTURE
 from retrieval.models.region.model import RegionModel
 from retrieval.models.registry import find_model
 from tests.generated_data import bands_of, write_raster
@@ -48,27 +47,15 @@ def test_the_text_graph_agrees_with_torch(model, in_torch):
     assert model.embed_texts(texts) == pytest.approx(in_torch.embed_texts(texts), abs=1e-5)
 
 
-def test_the_8_bit_detector_finds_what_torch_finds(model, in_torch, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_detector_in_8_or_16_bits_finds_what_torch_finds(in_torch, tmp_path, device):
+    model = RegionModel.open(find_model(None, "region").archive(), device)
     AIRPORT.image.save(tmp_path / "a.png")
     (by_graph, _), (by_torch, _) = labelled(model, tmp_path / "a.png", 0.5), labelled(in_torch, tmp_path / "a.png")
     overlaps = iou(by_graph.boxes[:, None], by_torch.boxes)
     assert len(by_graph.boxes) >= len(PLANES)
     assert overlaps.max(1).min() > 0.9
     assert np.vecdot(by_graph.vectors, by_torch.vectors[overlaps.argmax(1)]).min() > 0.98
-
-
-@pytest.mark.gpu
-def test_a_gpu_finds_what_the_cpu_finds_before_and_after_it_captures_its_graphs(in_torch, tmp_path):
-    on_gpu = RegionModel.open(find_model(None, "region").archive(), "cuda")
-    for turn in range(4 * WINDOWS_BEFORE_CAPTURE):  # Two sizes, whose graphs share memory, and other pixels each time.
-        AIRPORT.image.rotate(90 * (turn // 2)).resize((256 + 128 * (turn % 2),) * 2).save(path := tmp_path / "a.png")
-        (by_gpu, _), (by_cpu, _) = labelled(on_gpu, path, 0.5), labelled(in_torch, path)
-        overlaps = iou(by_gpu.boxes[:, None], by_cpu.boxes)
-        assert len(by_gpu.boxes) >= len(PLANES)
-        assert overlaps.max(1).min() > 0.9
-        with open_image(path) as image:
-            vectors = [one.embed_boxes(image, by_gpu.boxes[:1]) for one in (on_gpu, in_torch)]
-        assert np.vecdot(*vectors).min() > 0.99
 
 
 def test_finding_objects_on_the_cpu_imports_no_torch(tmp_path):
